@@ -1,0 +1,1 @@
+"""Chemistry as pure functions: no model, no tokens."""

@@ -1,0 +1,1 @@
+"""Each task turns text into engine requests, and their tokens into results."""

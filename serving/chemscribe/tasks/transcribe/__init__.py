@@ -1,0 +1,1 @@
+"""Synthesis prose in, operations out."""

@@ -1,0 +1,50 @@
+"""Cut a text into windows of whole sentences."""
+
+from itertools import accumulate, pairwise
+from math import ceil
+
+from chemscribe.tasks.words import Word, sentence_starts
+
+# A sentence longer than this many tokens is cut, at a comma or semicolon where it has one.
+MAX_SENTENCE_TOKENS = 320
+
+
+def plan_windows(words: list[Word], sizes: list[int], target: int) -> list[tuple[int, int]]:
+    """Word ranges that cover the text, of about equal length and near `target` tokens or under.
+
+    `sizes` holds each word's token count.
+    """
+    before = [0, *accumulate(sizes)]
+    cuts = [0]
+    for start, end in pairwise([*sentence_starts(words), len(words)]):
+        cuts += _cut_sentence(words, before, start, end)
+    windows = []
+    start = 0
+    for cut, following in pairwise(cuts[1:]):
+        left = before[-1] - before[start]
+        even = left / max(1, ceil(left / target))
+        here, there = before[cut] - before[start], before[following] - before[start]
+        if there - even > even - here or there > max(target, MAX_SENTENCE_TOKENS):
+            windows.append((start, cut))
+            start = cut
+    return [*windows, (start, len(words))]
+
+
+def _cut_sentence(words: list[Word], before: list[int], start: int, end: int) -> list[int]:
+    cuts = []
+    while before[end] - before[start] > MAX_SENTENCE_TOKENS:
+        last = start + 1
+        while before[last + 1] - before[start] <= MAX_SENTENCE_TOKENS // 2:
+            last += 1
+        start = max(range(start + 1, last + 1), key=lambda i: (_pause(words[i - 1]), i))
+        cuts.append(start)
+    return [*cuts, end]
+
+
+def _pause(word: Word) -> int:
+    """How good a place to cut follows this word. A bare comma may sit inside "(5 g, 1 mol)"."""
+    if word.trail.endswith((";", ".")) and word.core.isalpha() and len(word.core) > 3:
+        return 3
+    if word.trail.endswith(("),", ");", ").")):
+        return 2
+    return int(word.trail.endswith(","))

@@ -1,0 +1,1 @@
+"""Data readers, LoRA training and evaluation. Only the training modules import torch."""
