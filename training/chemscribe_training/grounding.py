@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from chemscribe.chemistry.notation import Step
 from chemscribe.chemistry.operations import OWNERS
-from chemscribe.tasks.transcribe.labels import LABELS, NAME, Kind, Label, Mark
+from chemscribe.tasks.transcribe.labels import LABELS, NAME, Kind, Label, Mark, split_marks
 from chemscribe.tasks.transcribe.locate import Span, locate
 from chemscribe.tasks.words import Word, sentence_starts, split_words
 
@@ -77,19 +77,6 @@ def _occurrences(value: str, letters: str, word_at: list[int]) -> list[Span]:
         ends = last + 1 == len(letters) or word_at[last + 1] != word_at[last]
         (whole if starts and ends else partial).append(span)
     return whole or partial
-
-
-def split_marks(marks: list[Mark]) -> list[tuple[Mark, list[list[Mark]]]]:
-    """Each operation with its groups: a reagent's marks, or one argument of the operation."""
-    steps: list[tuple[Mark, list[list[Mark]]]] = []
-    for mark in marks:
-        if mark.label.kind is Kind.OPERATION:
-            steps.append((mark, []))
-        elif mark.label == NAME or mark.label.kind is Kind.OPERATION_KEY:
-            steps[-1][1].append([mark])
-        else:
-            steps[-1][1][-1].append(mark)
-    return steps
 
 
 def in_reading_order(marks: list[Mark]) -> list[Mark]:

@@ -17,12 +17,13 @@ from chemscribe.errors import InputError
 from chemscribe.tasks.tokens import WordTokenizer
 from chemscribe.tasks.transcribe.labels import label_tokens
 from chemscribe.tasks.words import split_words
-from chemscribe_export.base import fetch_base, pinned_revision
+from chemscribe_export.base import fetch_base, revision_of
 from chemscribe_training import lora
 from chemscribe_training.examples import Example, TranscribeExamples
+from chemscribe_training.frozen import freeze_in_int8
 from chemscribe_training.packed import PackedLoss
 from chemscribe_training.recipe import Recipe
-from chemscribe_training.soap import Soap
+from chemscribe_training.adam import RelativeAdam
 
 log = logging.getLogger(__name__)
 
@@ -47,12 +48,15 @@ class Trainer:
         self._workers = threads if device == "cpu" else 1
         self._pool = ThreadPoolExecutor(self._workers, initializer=torch.set_flush_denormal, initargs=(True,))
         base = fetch_base(recipe.base)
+        self._revision = revision_of(base)
         tokenizer = WordTokenizer(base / "tokenizer.json")
         self._examples = TranscribeExamples(data, tokenizer)
         self._model = _adapt(base, recipe.rank, tokenizer).to(device)
         self._loss = PackedLoss(self._model).to(device)
         tagger = {p: torch.ones((), device=device) for p in self._loss.tagger.parameters()}
-        self._optimizer = Soap(lora.step_sizes(self._model) | tagger)
+        self._optimizer = RelativeAdam(lora.step_sizes(self._model) | tagger)
+        if device == "cpu":
+            freeze_in_int8(self._model)
         self._step = self._epoch = self._position = 0
         if (output / "state.pt").exists():
             self._restore(torch.load(output / "state.pt", map_location=device))
@@ -103,9 +107,8 @@ class Trainer:
             return losses.detach(), torch.autograd.grad(losses.sum(), parameters)
 
         losses, parts = zip(*self._pool.map(differentiate, self._shares(examples)), strict=True)
-        gradients = [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
         update = partial(self._optimizer.update, rate=rate, step=self._step)
-        list(self._pool.map(update, range(len(gradients)), gradients))
+        list(self._pool.map(update, range(len(parameters)), zip(*parts, strict=True)))
         return torch.stack(losses).sum(0) / sum(len(example.target) for example in examples)
 
     def _dev_loss(self, dev: list[Example]) -> float:
@@ -115,8 +118,7 @@ class Trainer:
         return float(total / sum(len(example.target) for example in dev))
 
     def _save(self) -> None:
-        base = self._recipe.base
-        lora.save(self._model, self._output / "adapter", base, pinned_revision(base))
+        lora.save(self._model, self._output / "adapter", self._recipe.base, self._revision)
         state = {
             "recipe": asdict(self._recipe),
             "progress": (self._step, self._epoch, self._position),

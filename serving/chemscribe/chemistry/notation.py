@@ -14,7 +14,7 @@ from chemscribe.errors import InputError
 
 Argument = tuple[str, str]
 
-_OPERATION = re.compile(r"(?<![^\s&])\[\s*([A-Za-z]{3,})\s*\](?=\s*(?:$|\[|&|[^\s&]+:))")
+_OPERATION = re.compile(r"\[(?<![^\s&]\[)\s*([A-Za-z]{3,})\s*\](?=\s*(?:$|\[|&|[^\s&]+:))")
 _SEPARATOR = re.compile(r"&(?=\s|$|\)|[^\s&]+:)")
 _FIELD = re.compile(
     r"(?P<close>\)\s*)?(?P<open>reagent:\s*\(?\s*|\(\s*)?"
@@ -35,18 +35,24 @@ class Step:
         return [argument for group in (*self.reagents, self.arguments) for argument in group]
 
 
-def parse(notation: str) -> list[Step]:
-    """Parse one procedure. A blank string is a procedure with no steps."""
+def split_steps(notation: str) -> list[tuple[str, str]]:
+    """Each step's operation, and the text of its arguments. A blank string has no steps."""
     preamble, *parts = _OPERATION.split(notation)
     if preamble.strip():
         raise InputError(f"expected an operation such as '[ add ]', found {preamble[:40]!r}")
-    return [_parse_step(*pair) for pair in zip(parts[::2], parts[1::2], strict=True)]
+    steps = list(zip(map(str.lower, parts[::2]), parts[1::2], strict=True))
+    for name, _ in steps:
+        if name not in OPERATIONS:
+            raise InputError(f"unknown operation {name!r}; the operations are {', '.join(OPERATIONS)}")
+    return steps
+
+
+def parse(notation: str) -> list[Step]:
+    return [_parse_step(name, body) for name, body in split_steps(notation)]
 
 
 def _parse_step(name: str, body: str) -> Step:
-    step = Step(name.lower())
-    if step.operation not in OPERATIONS:
-        raise InputError(f"unknown operation {name!r}; the operations are {', '.join(OPERATIONS)}")
+    step = Step(name)
     group = step.arguments
     for piece in _SEPARATOR.split(body):
         text = " ".join(piece.split())

@@ -32,7 +32,7 @@ OPERATION_FIELDS = {
     "speed": "speed",
     "phase": "phase",
     "appearance": "appearance",
-    "yield": "yield",
+    "yield": "yield_percent",
     "mass(yield)": "yield_mass",
     "reagent(adsorbent)": "adsorbent",
     "reagent(eluent)": "eluent",

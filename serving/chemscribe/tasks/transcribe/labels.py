@@ -54,6 +54,19 @@ LABELS = (
 )
 
 
+def split_marks(marks: list[Mark]) -> list[tuple[Mark, list[list[Mark]]]]:
+    """Each operation with its groups: a reagent's marks, or one argument of the operation."""
+    steps: list[tuple[Mark, list[list[Mark]]]] = []
+    for mark in marks:
+        if mark.label.kind is Kind.OPERATION:
+            steps.append((mark, []))
+        elif mark.label == NAME or mark.label.kind is Kind.OPERATION_KEY:
+            steps[-1][1].append([mark])
+        else:
+            steps[-1][1][-1].append(mark)
+    return steps
+
+
 def label_tokens(tokenizer: WordTokenizer) -> dict[Label, int]:
     """Labels reuse T5's sentinel tokens, so the checkpoint keeps its tokenizer and shapes."""
     return {label: tokenizer.token_id(f"<extra_id_{i}>") for i, label in enumerate(LABELS)}

@@ -1,0 +1,1 @@
+"""Continuous batching over tokens. Nothing here knows any chemistry."""

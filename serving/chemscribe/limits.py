@@ -1,0 +1,29 @@
+"""The stated limits on input, checked alike by the local API, the client and the gateway."""
+
+import re
+
+from chemscribe.errors import InputError
+
+MAX_CHARACTERS = 500_000
+MAX_NOTATION_CHARACTERS = 20_000
+MAX_BEAMS = 8
+MAX_MESSAGE_BYTES = 32 << 20
+
+
+def check_text(text: str) -> None:
+    if not isinstance(text, str):
+        raise InputError(f"text must be a string, not {type(text).__name__}")
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"text has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
+    if not text.strip():
+        raise InputError("text is empty")
+    if found := re.search("[\0\ud800-\udfff]", text):
+        raise InputError(
+            f"text holds U+{ord(found[0]):04X} at offset {found.start()}, "
+            "so it is binary data or was decoded wrongly"
+        )
+
+
+def check_beams(beams: int | None) -> None:
+    if beams is not None and not (isinstance(beams, int) and 1 <= beams <= MAX_BEAMS):
+        raise InputError(f"beams must be from 1 to {MAX_BEAMS}, not {beams!r}")

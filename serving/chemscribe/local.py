@@ -1,0 +1,94 @@
+"""The models, in this process."""
+
+import atexit
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from pathlib import Path
+from typing import get_args
+
+from chemscribe.engine.engine import Engine
+from chemscribe.engine.segments import Precision
+from chemscribe.engine.t5 import T5Runner
+from chemscribe.errors import InputError
+from chemscribe.interface import READ_AHEAD, Interface
+from chemscribe.limits import check_beams
+from chemscribe.results import failure
+from chemscribe.tasks.tokens import WordTokenizer
+from chemscribe.tasks.transcribe.labels import build_grammar
+from chemscribe.tasks.transcribe.task import TranscribeTask
+from chemscribe.v1.score_pb2 import ScoreResponse
+from chemscribe.v1.service_pb2 import TranscribeResponse
+from chemscribe_export.folder import ModelFolder
+from chemscribe_export.store import ADAPTERS, open_model
+
+
+class ChemScribe(Interface):
+    """Safe to share between threads, whose inputs are batched together.
+
+    `model` is a folder from `chemscribe export`, or an adapter from `chemscribe train`; it defaults
+    to `CHEMSCRIBE_MODEL`, then to the bundled adapter. `threads` defaults to one a core.
+    """
+
+    def __init__(
+        self, model: str | Path | None = None, *, precision: Precision = "int8", threads: int | None = None
+    ) -> None:
+        if precision not in get_args(Precision):
+            raise InputError(f"precision must be one of {', '.join(get_args(Precision))}")
+        if threads is not None and threads < 1:
+            raise InputError(f"threads must be at least 1, not {threads}")
+
+        def load(folder: ModelFolder) -> TranscribeTask:
+            tokenizer = WordTokenizer(folder.file("tokenizer.json"))
+            engine = Engine(T5Runner(folder, precision), build_grammar(tokenizer), threads)
+            return TranscribeTask(engine, tokenizer, f"{folder.version}-{precision}")
+
+        path = model or os.environ.get("CHEMSCRIBE_MODEL") or ADAPTERS / "transcribe"
+        self.task = open_model(Path(path), load)
+        atexit.register(self.close)
+
+    def submit(self, text: str, beams: int | None = None) -> Future[TranscribeResponse]:
+        """Start one text of many: a bad one gets a result with `error` set."""
+        try:
+            return self.task.submit(text, beams)
+        except InputError as error:
+            refused: Future[TranscribeResponse] = Future()
+            refused.set_result(failure(error))
+            return refused
+
+    def _transcribe_one(self, text: str, beams: int | None) -> TranscribeResponse:
+        future = self.task.submit(text, beams)
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+
+    def transcribe_stream(self, texts: Iterable[str], *, beams: int | None = None) -> Iterator[TranscribeResponse]:
+        check_beams(beams)
+        started: deque[Future[TranscribeResponse]] = deque()
+
+        def oldest() -> TranscribeResponse:
+            error = started[0].exception()
+            future = started.popleft()
+            return failure(error) if error else future.result()
+
+        try:
+            for text in texts:
+                started.append(self.submit(text, beams))
+                while started and (len(started) >= READ_AHEAD or started[0].done()):
+                    yield oldest()
+            while started:
+                yield oldest()
+        finally:
+            for future in started:
+                future.cancel()
+
+    def score(self, predicted: str | Iterable[str], gold: str | Iterable[str]) -> ScoreResponse:
+        from chemscribe.tasks.score import score
+
+        return score(predicted, gold)
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self.task.engine.close()

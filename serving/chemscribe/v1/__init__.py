@@ -1,0 +1,1 @@
+"""Messages and stubs, written by proto/generate.sh."""
