@@ -40,9 +40,13 @@ def seqmatch(predicted: str, gold: str) -> tuple[float, float]:
     with warnings.catch_warnings(action="ignore"):
         for i, a in enumerate(ours):
             for j, b in enumerate(theirs):
-                for k, reward in enumerate((_reward(a[1], b[1]), 1.0) if a[0] == b[0] else (0.0, 0.0)):
+                for k, reward in enumerate(
+                    (_reward(a[1], b[1]), 1.0) if a[0] == b[0] else (0.0, 0.0)
+                ):
                     table[k, i, j] = reward
                     if i and j:
-                        table[k, i, j] = max(table[k, i - 1, j - 1] + reward, table[k, i - 1, j], table[k, i, j - 1])
+                        table[k, i, j] = max(
+                            table[k, i - 1, j - 1] + reward, table[k, i - 1, j], table[k, i, j - 1]
+                        )
     scale = 200 / (len(ours) + len(theirs))
     return scale * table[0, i, j], scale * table[1, i, j]

@@ -23,13 +23,17 @@ def build(checkpoint: Checkpoint, version: str, folder: Path) -> None:
         np.save(folder / f"{name}.npy", np.ascontiguousarray(table))
     packed = {}
     count = shape.encoder_layers + 2 * shape.decoder_layers + 2
-    for name, segment in track(t5.segments(checkpoint), "Building the model", count, console=Console(stderr=True)):
+    for name, segment in track(
+        t5.segments(checkpoint), "Building the model", count, console=Console(stderr=True)
+    ):
         for precision in ("fp32", "int8"):
             (folder / precision).mkdir(exist_ok=True)
             graph = build_graph(name, segment, shape, int8=precision == "int8")
             onnx.save(graph, folder / precision / f"{name}.onnx")
         packed[name] = pack(segment, shape.gated)
     if all(packed.values()):
-        arrays = {f"{name}.{k}": v for name, parts in packed.items() for k, v in (parts or {}).items()}
+        arrays = {
+            f"{name}.{k}": v for name, parts in packed.items() for k, v in (parts or {}).items()
+        }
         save_file(arrays, folder / "int8" / "packed.safetensors")
     write_manifest(folder, version, shape)

@@ -26,7 +26,9 @@ def build_graph(name: str, segment: Segment, shape: Shape, int8: bool) -> onnx.M
     if segment.output is not None:
         x = builder.node("output", "Add", x, builder.linear("output", "attended", segment.output))
         if segment.feed_forward:
-            x = builder.node("feed_forward", "Add", x, builder.feed_forward(x, segment.feed_forward))
+            x = builder.node(
+                "feed_forward", "Add", x, builder.feed_forward(x, segment.feed_forward)
+            )
         builder.nodes.append(helper.make_node("Identity", [x], ["residual"], "residual"))
         inputs["attended"], outputs["residual"] = len(segment.output), width
     out = builder.norm("norm", x, segment.gain)
@@ -35,10 +37,17 @@ def build_graph(name: str, segment: Segment, shape: Shape, int8: bool) -> onnx.M
     builder.nodes.append(helper.make_node("Identity", [out], ["out"], "out"))
 
     def declare(widths: dict[str, int]) -> list[onnx.ValueInfoProto]:
-        return [helper.make_tensor_value_info(n, TensorProto.FLOAT, ["rows", w]) for n, w in widths.items()]
+        return [
+            helper.make_tensor_value_info(n, TensorProto.FLOAT, ["rows", w])
+            for n, w in widths.items()
+        ]
 
-    graph = helper.make_graph(builder.nodes, name, declare(inputs), declare(outputs), builder.constants)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION)
+    graph = helper.make_graph(
+        builder.nodes, name, declare(inputs), declare(outputs), builder.constants
+    )
+    return helper.make_model(
+        graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION
+    )
 
 
 class _Builder:
@@ -47,7 +56,9 @@ class _Builder:
         self.constants: list[onnx.TensorProto] = []
         self._shape, self._int8 = shape, int8
 
-    def node(self, path: str, operator: str, *inputs: str | float | np.ndarray, **attributes: Any) -> str:
+    def node(
+        self, path: str, operator: str, *inputs: str | float | np.ndarray, **attributes: Any
+    ) -> str:
         """Add a node named for its place in the segment. Inputs that are not names are constants."""
         name = f"{path}/{operator}_{len(self.nodes)}"
         names = []

@@ -22,9 +22,9 @@ class FeedForward:
 class Segment:
     """Everything between two attentions. Matrices are [inputs, outputs]; None skips a step.
 
-        x += attended @ output
-        x += feed_forward(rms_norm(x))
-        out = (rms_norm(x) * gain) @ projection
+    x += attended @ output
+    x += feed_forward(rms_norm(x))
+    out = (rms_norm(x) * gain) @ projection
     """
 
     output: Floats | None

@@ -38,12 +38,19 @@ class Origin:
     def _base(self) -> tuple[str, str | None]:
         config = json.loads((self.adapter / _ADAPTER_FILES[0]).read_bytes())
         named = config["base_model_name_or_path"]
-        return (named, config.get("revision")) if self.base in (None, named) else (str(self.base), None)
+        return (
+            (named, config.get("revision"))
+            if self.base in (None, named)
+            else (str(self.base), None)
+        )
 
     def version(self) -> str:
         """Changes with the adapter, the base's name and revision, or a base folder's weights."""
         base, revision = self._base()
-        files = [*(self.adapter / n for n in _ADAPTER_FILES), *sorted(Path(base).glob("model*.safetensors"))]
+        files = [
+            *(self.adapter / n for n in _ADAPTER_FILES),
+            *sorted(Path(base).glob("model*.safetensors")),
+        ]
         parts = [base, str(revision), *map(checksum, files)]
         return f"{Path(base).name}-{hashlib.sha256(' '.join(parts).encode()).hexdigest()[:12]}"
 

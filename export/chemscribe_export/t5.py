@@ -8,6 +8,7 @@ from chemscribe_export.checkpoint import Checkpoint, Floats
 from chemscribe_export.errors import ModelError
 from chemscribe_export.folder import Shape
 from chemscribe_export.segments import FeedForward, Segment
+from chemscribe_kernels.attention import HEAD_MULTIPLE
 from chemscribe_kernels.simd import WIDTH
 
 
@@ -16,13 +17,13 @@ def shape(checkpoint: Checkpoint) -> Shape:
     feed_forward = config.get("feed_forward_proj", "relu")
     if feed_forward not in ("relu", "gated-gelu"):
         raise ModelError(f"feed_forward_proj is {feed_forward}; relu and gated-gelu are supported")
-    if config["d_kv"] % WIDTH or config["d_model"] % WIDTH:
-        raise ModelError(f"d_kv and d_model must be multiples of {WIDTH}")
+    if config["d_model"] % WIDTH:
+        raise ModelError(f"d_model must be a multiple of {WIDTH}")
     return Shape(
         encoder_layers=config["num_layers"],
         decoder_layers=config.get("num_decoder_layers") or config["num_layers"],
         heads=config["num_heads"],
-        head_size=config["d_kv"],
+        head_size=config["d_kv"] + -config["d_kv"] % HEAD_MULTIPLE,
         gated=feed_forward != "relu",
         epsilon=config.get("layer_norm_epsilon", 1e-6),
         start_token=config.get("decoder_start_token_id", 0),
@@ -38,6 +39,12 @@ def segments(checkpoint: Checkpoint) -> Iterator[tuple[str, Segment]]:
     def joined(*names: str) -> Floats:
         return np.ascontiguousarray(np.concatenate([weights[f"{n}.weight"] for n in names]).T)
 
+    def padded(matrix: Floats) -> Floats:
+        """Zero columns widen each head to the size that the kernels need."""
+        size = checkpoint.config["d_kv"]
+        heads = matrix.reshape(len(matrix), -1, size)
+        return np.pad(heads, ((0, 0), (0, 0), (0, sizes.head_size - size))).reshape(len(matrix), -1)
+
     def feed_forward(layer: str) -> FeedForward:
         up = [f"{layer}.DenseReluDense.{n}" for n in (("wi_0", "wi_1") if sizes.gated else ("wi",))]
         gain = weights[f"{layer}.layer_norm.weight"]
@@ -50,17 +57,17 @@ def segments(checkpoint: Checkpoint) -> Iterator[tuple[str, Segment]]:
     ]
     own, cross = ("SelfAttention", "qkv"), ("EncDecAttention", "q")
     for stack, blocks, attentions, last in (
-        ("encoder", sizes.encoder_layers, [own], joined(*memory)),
+        ("encoder", sizes.encoder_layers, [own], padded(joined(*memory))),
         ("decoder", sizes.decoder_layers, [own, cross], None),
     ):
         output, feed = None, None
         for block in range(blocks):
             for i, (attention, parts) in enumerate(attentions):
                 layer = f"{stack}.block.{block}.layer.{i}"
-                projection = joined(*(f"{layer}.{attention}.{part}" for part in parts))
+                projection = padded(joined(*(f"{layer}.{attention}.{part}" for part in parts)))
                 segment = Segment(output, feed, weights[f"{layer}.layer_norm.weight"], projection)
                 yield f"{stack}.{block * len(attentions) + i}", segment
-                output, feed = joined(f"{layer}.{attention}.o"), None
+                output, feed = padded(weights[f"{layer}.{attention}.o.weight"]).T.copy(), None
             feed = feed_forward(f"{stack}.block.{block}.layer.{len(attentions)}")
         segment = Segment(output, feed, weights[f"{stack}.final_layer_norm.weight"], last)
         yield f"{stack}.{blocks * len(attentions)}", segment

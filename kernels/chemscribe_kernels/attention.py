@@ -1,6 +1,6 @@
 """Attention over one whole sequence, and over ragged per-request caches.
 
-Head sizes are multiples of 16. Scores are not scaled: T5 does not, and a model that does can fold
+Head sizes are multiples of 64. Scores are not scaled: T5 does not, and a model that does can fold
 the factor into its query weights.
 
 A request's cache is two arrays that kernels reach by address, so that a batch is never gathered
@@ -20,12 +20,16 @@ from chemscribe_kernels.simd import (
     add,
     exp,
     fma,
+    four_totals,
     inline,
     kernel,
     largest,
     load,
+    lowest_bit,
     maximum,
     multiply,
+    positive_bits,
+    prefetch,
     splat,
     store,
     total,
@@ -37,7 +41,9 @@ Floats = NDArray[np.float32]
 Int32s = NDArray[np.int32]
 Int64s = NDArray[np.int64]
 
+HEAD_MULTIPLE = 4 * WIDTH
 _ROWS = 4
+_NEGLIGIBLE = 5e-4
 
 
 @inline
@@ -99,18 +105,26 @@ def attend_all(qkv: Floats, bias: Floats) -> Floats:
             offsets[i] = bias[head, min(max(i - padded, -reach), reach) + reach]
         for first in range(0, count, _ROWS):
             for t in range(0, padded, WIDTH):
-                for r, dots in enumerate(_four_rows(queries, first * size, size, keys, t * size, size)):
+                for r, dots in enumerate(
+                    _four_rows(queries, first * size, size, keys, t * size, size)
+                ):
                     store(scores, r * padded + t, add(dots, load(offsets, padded + t - first - r)))
             for r in range(_ROWS):
                 factors[r] = _exponentiate(scores, r * padded, count)
             for i in range(0, size, WIDTH):
                 for r, sums in enumerate(_four_rows(scores, 0, padded, values, i * padded, count)):
-                    store(out, (first + r) * inner + head * size + i, multiply(sums, splat(factors[r])))
+                    store(
+                        out,
+                        (first + r) * inner + head * size + i,
+                        multiply(sums, splat(factors[r])),
+                    )
     return out[:count]
 
 
 @inline
-def _write_entry(x: Floats, start: int, entries: Any, scales: Floats, entry: int, heads: int, size: int) -> None:
+def _write_entry(
+    x: Floats, start: int, entries: Any, scales: Floats, entry: int, heads: int, size: int
+) -> None:
     for head in range(heads):
         first, scale = start + head * size, np.float32(1)
         if entries.itemsize == 1:
@@ -120,7 +134,11 @@ def _write_entry(x: Floats, start: int, entries: Any, scales: Floats, entry: int
             scale = largest(peak) / np.float32(127)
         scales[entry * heads + head] = scale
         for i in range(0, size, WIDTH):
-            store(entries, (entry * heads + head) * size + i, multiply(load(x, first + i), splat(1 / scale)))
+            store(
+                entries,
+                (entry * heads + head) * size + i,
+                multiply(load(x, first + i), splat(1 / scale)),
+            )
 
 
 @kernel
@@ -132,6 +150,42 @@ def fill_source(memory: Floats, entries: NDArray[Any], scales: Floats) -> None:
         for part in range(2 * layers):
             start = (t * 2 * layers + part) * inner
             _write_entry(memory, start, entries, flat, part * slots + t, heads, inner // heads)
+
+
+@inline
+def _add_scores(
+    x: Floats,
+    query: int,
+    entries: Any,
+    scales: Floats,
+    seen: Int64s,
+    heads: int,
+    size: int,
+    scores: Floats,
+) -> None:
+    """Add each head's query times each key in `seen` to scores [heads, padded keys]."""
+    count = len(seen)
+    for t in range(0, count, 4):
+        # Four keys at a time; past the end, the last is repeated into the padding.
+        k0, k1 = seen[t] * heads, seen[min(t + 1, count - 1)] * heads
+        k2, k3 = seen[min(t + 2, count - 1)] * heads, seen[min(t + 3, count - 1)] * heads
+        ahead = (seen[min(t + 8, count - 1)] - 3 * (seen[0] > seen[-1])) * heads * size
+        for head in range(heads):
+            a = b = c = d = splat(0)
+            for first in range(head * size, (head + 1) * size, HEAD_MULTIPLE):
+                for line in range(4):
+                    prefetch(entries, ahead + 4 * first + line * HEAD_MULTIPLE)
+                for part in range(4):
+                    i = first + part * WIDTH
+                    q = load(x, query + i)
+                    a = fma(q, load(entries, k0 * size + i), a)
+                    b = fma(q, load(entries, k1 * size + i), b)
+                    c = fma(q, load(entries, k2 * size + i), c)
+                    d = fma(q, load(entries, k3 * size + i), d)
+            at = head * _padded(count) + t
+            dots, keys = four_totals(a, b, c, d), (k0, k1, k2, k3)
+            for j in range(4):
+                scores[np.uint64(at + j)] += dots[j] * scales[np.uint64(keys[j] + head)]
 
 
 @kernel
@@ -157,6 +211,8 @@ def attend_cached(
     out = np.empty((len(x), inner), np.float32)
     room = _padded(max(caches[:, SLOTS].max(), 1))
     seen, scores = np.empty(room, np.int64), np.empty(heads * room, np.float32)
+    picked, weights = np.empty(heads * room, np.int64), np.empty(heads * room, np.float32)
+    ends = np.zeros(heads + 1, np.int64)
     for row in range(len(x)):
         lane, node, query = rows[0, row], rows[1, row], row * x.shape[1]
         entries, scales = view(caches[lane, ENTRIES], like), view(caches[lane, SCALES], scores)
@@ -174,28 +230,42 @@ def attend_cached(
             for count in range(1, source + 1):
                 seen[count - 1] = keys + count - 1
         stride = _padded(count)
-        for t in range(count):
-            for head in range(heads):
-                key, dots = (seen[t] * heads + head) * size, splat(0)
-                for i in range(0, size, WIDTH):
-                    dots = fma(load(x, query + head * size + i), load(entries, key + i), dots)
-                score = total(dots) * scales[np.uint64(seen[t] * heads + head)]
-                if own:
-                    score += bias[head, min(t, bias.shape[1] - 1)]
-                scores[np.uint64(head * stride + t)] = score
         for head in range(heads):
-            factor = _exponentiate(scores, head * stride, count)
-            # Most weights are far below what an int8 value can resolve, and are skipped.
-            least = np.float32(2e-4 if entries.itemsize == 1 else 0) / factor
-            target = row * inner + head * size
-            for i in range(0, size, WIDTH):
-                store(out, target + i, splat(0))
             for t in range(count):
-                weight = scores[np.uint64(head * stride + t)]
-                if weight < least:
-                    continue
-                entry = (seen[t] + slots) * heads + head
-                scaled = splat(weight * factor * scales[np.uint64(entry)])
-                for i in range(0, size, WIDTH):
-                    store(out, target + i, fma(scaled, load(entries, entry * size + i), load(out, target + i)))
+                scores[np.uint64(head * stride + t)] = (
+                    bias[head, min(t, bias.shape[1] - 1)] if own else 0
+                )
+        _add_scores(x, query, entries, scales, seen[:count], heads, size, scores)
+        # Most weights are far below what an int8 value can resolve. Their values are never read.
+        least, kept = np.float32(_NEGLIGIBLE if entries.itemsize == 1 else 0), 0
+        for head in range(heads):
+            factor = splat(_exponentiate(scores, head * stride, count))
+            for first in range(0, count, WIDTH):
+                shares = multiply(load(scores, head * stride + first), factor)
+                store(scores, head * stride + first, shares)
+                bits = (
+                    positive_bits(add(shares, splat(-least))) & (1 << min(WIDTH, count - first)) - 1
+                )
+                while bits:
+                    t = first + lowest_bit(bits)
+                    bits &= bits - 1
+                    entry = (seen[t] + slots) * heads + head
+                    prefetch(entries, entry * size)
+                    picked[kept], weights[kept] = entry, scores[head * stride + t]
+                    kept += 1
+            ends[head + 1] = kept
+        for head in range(heads):
+            for i in range(0, size, HEAD_MULTIPLE):
+                a = b = c = d = splat(0)
+                for j in range(np.uint64(ends[head]), np.uint64(ends[head + 1])):
+                    weight, at = (
+                        splat(weights[j] * scales[np.uint64(picked[j])]),
+                        picked[j] * size + i,
+                    )
+                    a = fma(weight, load(entries, at), a)
+                    b = fma(weight, load(entries, at + WIDTH), b)
+                    c = fma(weight, load(entries, at + 2 * WIDTH), c)
+                    d = fma(weight, load(entries, at + 3 * WIDTH), d)
+                for part, sums in enumerate((a, b, c, d)):
+                    store(out, row * inner + head * size + i + part * WIDTH, sums)
     return out

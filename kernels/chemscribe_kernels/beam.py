@@ -95,7 +95,9 @@ def live_rows(search: Search) -> Int32s:
 
 
 @inline
-def _log_softmax(hidden: Floats, row: int, head: Floats, tokens: Int32s, count: int, out: Floats) -> bool:
+def _log_softmax(
+    hidden: Floats, row: int, head: Floats, tokens: Int32s, count: int, out: Floats
+) -> bool:
     """Score only `tokens[:count]`: the head's other rows are never read. False if not finite."""
     width, peak = head.shape[1], -np.inf
     for j in range(count):
@@ -127,7 +129,9 @@ def _make_room(ranked: Floats, count: int, room: int, score: float) -> int:
 
 
 @kernel
-def advance(search: Search, hidden: Floats, head: Floats, grammar: Int64s, end_token: int) -> Int32s:
+def advance(
+    search: Search, hidden: Floats, head: Floats, grammar: Int64s, end_token: int
+) -> Int32s:
     """Extend every lane by one token, in place, and return the lanes that have just finished.
 
     hidden: [m, d], in the order of `live_rows`; head: [vocabulary, d].
@@ -173,7 +177,13 @@ def advance(search: Search, hidden: Floats, head: Floats, grammar: Int64s, end_t
 
 @kernel
 def _select(
-    search: Search, lane: int, source: Int32s, ranked: Floats, picks: Int32s, grammar: Int64s, end_token: int
+    search: Search,
+    lane: int,
+    source: Int32s,
+    ranked: Floats,
+    picks: Int32s,
+    grammar: Int64s,
+    end_token: int,
 ) -> None:
     """Turn a lane's ranked (beam, token) picks into ended and live hypotheses."""
     counts, ended = search.counts[lane], search.ended[lane]

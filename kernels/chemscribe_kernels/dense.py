@@ -68,7 +68,9 @@ def quantise_rows(x: Floats) -> tuple[Bytes, Floats]:
                 odd += squares[i + 2] + squares[i + 3]
             longest = max(longest, even, odd)
             check += (even + odd) * np.float32(0)
-        scale = max(largest(peak) / 127, np.sqrt(longest) / (INPUT_LANE_NORM - ROUNDING_NORM), 1e-20)
+        scale = max(
+            largest(peak) / 127, np.sqrt(longest) / (INPUT_LANE_NORM - ROUNDING_NORM), 1e-20
+        )
         # `check` is zero, or NaN for a row that is not finite, whose result must not be either.
         scales[row] = scale + check
         for i in range(row * depth, (row + 1) * depth, WIDTH):

@@ -37,7 +37,9 @@ _PREFETCH_AHEAD = 24 * LINE
 
 def _instruction_set() -> str:
     features = config.CPU_FEATURES
-    enabled = (binding.get_host_cpu_features().flatten() if features is None else features).split(",")
+    enabled = (binding.get_host_cpu_features().flatten() if features is None else features).split(
+        ","
+    )
     for name in ("avx512vnni", "avxvnni", "avx2"):
         if f"+{name}" in enabled:
             return name
@@ -59,7 +61,9 @@ _LANES, _FLOATS = ir.VectorType(I16, 2 * _COLUMNS), ir.VectorType(F32, _COLUMNS)
 
 def _multiply_add(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
     if INSTRUCTION_SET == "avx2":
-        return builder.add(sums, simd.call(builder, "llvm.x86.avx2.pmadd.ub.sw", _LANES, inputs, weights))
+        return builder.add(
+            sums, simd.call(builder, "llvm.x86.avx2.pmadd.ub.sw", _LANES, inputs, weights)
+        )
     if INSTRUCTION_SET != "portable":
         name = f"llvm.x86.avx512.vpdpbusd.{32 * _COLUMNS}"
         return simd.call(builder, name, _SUMS, sums, inputs, weights)
@@ -73,7 +77,15 @@ def _multiply_add(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def tile(
-    _: Any, rows: Any, inputs: Any, scales: Any, row: Any, weights: Any, panel: Any, out: Any, add: Any
+    _: Any,
+    rows: Any,
+    inputs: Any,
+    scales: Any,
+    row: Any,
+    weights: Any,
+    panel: Any,
+    out: Any,
+    add: Any,
 ) -> Any:
     """Write or add a tile of `inputs @ weights` to `out`: `rows` rows from `row`, which is a
     constant, by `TILE_PANELS` panels from `panel`.
@@ -85,7 +97,8 @@ def tile(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         a, a_scales, w, c = (
-            context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (1, 2, 4, 6)
+            context.make_array(signature.args[i])(context, builder, arguments[i])
+            for i in (1, 2, 4, 6)
         )
         depth, panel_bytes, width = (builder.extract_value(x.shape, 1) for x in (a, w, c))
         first_row, first_panel, accumulate = arguments[3], arguments[5], arguments[7]
@@ -104,7 +117,11 @@ def tile(
         narrow = INSTRUCTION_SET == "avx2"
         first = [_SUMS(None) if narrow else simd.read(builder, end, _SUMS) for end in ends]
         totals = [[cgutils.alloca_once_value(builder, value) for value in first] for _ in a_rows]
-        partial = [[cgutils.alloca_once(builder, _LANES) for _ in starts] for _ in a_rows] if narrow else totals
+        partial = (
+            [[cgutils.alloca_once(builder, _LANES) for _ in starts] for _ in a_rows]
+            if narrow
+            else totals
+        )
 
         with cgutils.for_range(builder, builder.udiv(depth, I64(CHUNK))) as chunk:
             blocks = [at(start, chunk.index, I64(CHUNK_LINES * LINE)) for start in starts]
@@ -121,28 +138,42 @@ def tile(
                     four = simd.read(builder, at(a_chunk, line.index, I64(4)), I32)
                     repeated = builder.bitcast(simd.broadcast(builder, four, _COLUMNS), _BYTES)
                     for cell, weight in zip(cells, loaded, strict=True):
-                        builder.store(_multiply_add(builder, builder.load(cell), repeated, weight), cell)
+                        builder.store(
+                            _multiply_add(builder, builder.load(cell), repeated, weight), cell
+                        )
             # Unrolled, LLVM reorders the sums and runs out of registers.
             _forbid_unrolling(builder)
             for cells, wide_cells in zip(partial, totals, strict=True) if narrow else ():
                 for cell, wide in zip(cells, wide_cells, strict=True):
                     ones = _LANES([1] * _LANES.count)
-                    pairs = simd.call(builder, "llvm.x86.avx2.pmadd.wd", _SUMS, builder.load(cell), ones)
+                    pairs = simd.call(
+                        builder, "llvm.x86.avx2.pmadd.wd", _SUMS, builder.load(cell), ones
+                    )
                     builder.store(builder.add(builder.load(wide), pairs), wide)
 
         for r, cells in zip(row_numbers, totals, strict=True):
-            row_scale = simd.broadcast(builder, builder.load(builder.gep(a_scales.data, [r])), _COLUMNS)
+            row_scale = simd.broadcast(
+                builder, builder.load(builder.gep(a_scales.data, [r])), _COLUMNS
+            )
             for j, cell, end in zip(columns, cells, ends, strict=True):
-                scale = builder.fmul(row_scale, simd.read(builder, builder.gep(end, [I64(LINE)]), _FLOATS))
+                scale = builder.fmul(
+                    row_scale, simd.read(builder, builder.gep(end, [I64(LINE)]), _FLOATS)
+                )
                 value = builder.fmul(builder.sitofp(builder.load(cell), _FLOATS), scale)
                 target = at(at(c.data, r, width), first_panel, I64(PANEL), j)
                 with builder.if_else(accumulate) as (adding, writing):
                     with adding:
-                        simd.write(builder, target, builder.fadd(value, simd.read(builder, target, _FLOATS)))
+                        simd.write(
+                            builder,
+                            target,
+                            builder.fadd(value, simd.read(builder, target, _FLOATS)),
+                        )
                     with writing:
                         simd.write(builder, target, value)
 
-    return types.void(rows, inputs, scales, types.intp, weights, types.intp, out, types.boolean), generate
+    return types.void(
+        rows, inputs, scales, types.intp, weights, types.intp, out, types.boolean
+    ), generate
 
 
 def _forbid_unrolling(builder: Any) -> None:

@@ -6,7 +6,7 @@ This follows the ChemTrans authors' scorer, oddities included, so that figures c
 import numpy as np
 from numpy.typing import NDArray
 
-from chemscribe_kernels.simd import inline, kernel
+from chemscribe_kernels.simd import kernel
 
 Int64s = NDArray[np.int64]
 Doubles = NDArray[np.float64]
@@ -19,7 +19,7 @@ _OPENER = np.array([ord(c) for c in "reagent"], np.uint32)
 _THRESHOLD = 0.8
 
 
-@inline
+@kernel
 def _compare(text: Text, a: int, a_end: int, b: int, b_end: int) -> int:
     while a < a_end and b < b_end and text[a] == text[b]:
         a, b = a + 1, b + 1
@@ -53,8 +53,9 @@ def _arguments(text: Text, steps: Int64s) -> tuple[Int64s, Int64s]:
             if i - key == len(_OPENER) and (text[key:i] == _OPENER).all():
                 continue
             place, order = firsts[step], 1
-            while place < count and (order := _compare(text, start, end, ranges[place, 0], ranges[place, 1])) > 0:
-                place += 1
+            while place < count and order > 0:
+                order = _compare(text, start, end, ranges[place, 0], ranges[place, 1])
+                place += order > 0
             if order != 0:
                 for later in range(count, place, -1):
                     ranges[later, 0], ranges[later, 1] = ranges[later - 1, 0], ranges[later - 1, 1]
@@ -65,7 +66,9 @@ def _arguments(text: Text, steps: Int64s) -> tuple[Int64s, Int64s]:
 
 
 @kernel
-def _bleu(text: Text, reference: int, reference_end: int, start: int, end: int, used: NDArray[np.uint8]) -> float:
+def _bleu(
+    text: Text, reference: int, reference_end: int, start: int, end: int, used: NDArray[np.uint8]
+) -> float:
     """Character BLEU-4 of `text[start:end]`, or 0 as soon as it cannot reach the threshold."""
     length, reference_length = end - start, reference_end - reference
     if length < 4:
@@ -80,7 +83,11 @@ def _bleu(text: Text, reference: int, reference_end: int, start: int, end: int, 
             used[j] = 0
         for i in range(start, end - n + 1):
             for j in range(reference, reference_end - n + 1):
-                if text[i] == text[j] and not used[j - reference] and _compare(text, i, i + n, j, j + n) == 0:
+                if (
+                    text[i] == text[j]
+                    and not used[j - reference]
+                    and _compare(text, i, i + n, j, j + n) == 0
+                ):
                     used[j - reference] = 1
                     break
             else:
@@ -108,11 +115,16 @@ def argument_rewards(text: Text, predicted: Int64s, gold: Int64s) -> Doubles:
             for i in range(our_firsts[p], our_firsts[p + 1]):
                 best, partner = 0.0, -1
                 for j in range(first, last):
-                    if not taken[j] and _compare(text, ours[i, 0], ours[i, 1], theirs[j, 0], theirs[j, 1]) == 0:
+                    if (
+                        not taken[j]
+                        and _compare(text, ours[i, 0], ours[i, 1], theirs[j, 0], theirs[j, 1]) == 0
+                    ):
                         best, partner = 1.0, j
                 for j in range(first, last if partner < 0 else first):
                     if not taken[j]:
-                        score = _bleu(text, ours[i, 0], ours[i, 1], theirs[j, 0], theirs[j, 1], used)
+                        score = _bleu(
+                            text, ours[i, 0], ours[i, 1], theirs[j, 0], theirs[j, 1], used
+                        )
                         if score > best:
                             best, partner = score, j
                 if best >= _THRESHOLD:
@@ -135,7 +147,9 @@ def published_scores(rewards: Doubles, predicted: Int64s, gold: Int64s) -> tuple
             same = predicted[p, PUBLISHED_TYPE] == gold[g, PUBLISHED_TYPE]
             for k, reward in enumerate((rewards[p, g] * same, 1.0 * same)):
                 if p and g:
-                    reward = max(table[k, p - 1, g - 1] + reward, table[k, p - 1, g], table[k, p, g - 1])
+                    reward = max(
+                        table[k, p - 1, g - 1] + reward, table[k, p - 1, g], table[k, p, g - 1]
+                    )
                 table[k, p, g] = reward
     return 200 * table[0, -1, -1] / (rows + columns), 200 * table[1, -1, -1] / (rows + columns)
 

@@ -13,7 +13,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 WIDTH = 16
-F32, I8, I16, I32, I64 = ir.FloatType(), ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64)
+F32, I8, I16, I32, I64 = (
+    ir.FloatType(),
+    ir.IntType(8),
+    ir.IntType(16),
+    ir.IntType(32),
+    ir.IntType(64),
+)
 FLOATS, INTS = ir.VectorType(F32, WIDTH), ir.VectorType(I32, WIDTH)
 
 kernel = njit(cache=True, nogil=True, error_model="numpy")
@@ -123,8 +129,8 @@ def view(_: Any, location: Any, like: Any) -> Any:
         size = I64(like.dtype.bitwidth // 8)
         data = builder.inttoptr(arguments[0], array.data.type)
         context.populate_array(
-                array, data=data, shape=[I64(1 << 40)], strides=[size], itemsize=size, meminfo=None
-            )
+            array, data=data, shape=[I64(1 << 40)], strides=[size], itemsize=size, meminfo=None
+        )
         return array._getvalue()
 
     return result(types.intp, like), generate
@@ -147,6 +153,27 @@ def _reduce(builder: Any, x: Any, combine: Callable[[Any, Any], Any]) -> Any:
         low, high = (ir.VectorType(I32, half)(list(range(i, i + half))) for i in (0, half))
         x = combine(builder.shuffle_vector(x, x, low), builder.shuffle_vector(x, x, high))
     return builder.extract_element(x, I32(0))
+
+
+@intrinsic
+def four_totals(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The sums of four vectors, in fewer shuffles than each would take alone."""
+    result = types.UniTuple(types.float32, 4)
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        def fold(x: Any, y: Any, low: list[int], step: int) -> Any:
+            masks = (ir.VectorType(I32, len(low))([i + s for i in low]) for s in (0, step))
+            return builder.fadd(*(builder.shuffle_vector(x, y, mask) for mask in masks))
+
+        w, x, y, z = (fold(v, v, list(range(8)), 8) for v in arguments)
+        evens = [0, 2, 8, 10, 4, 6, 12, 14]
+        both = fold(fold(w, x, evens, 1), fold(y, z, evens, 1), evens, 1)
+        sums = fold(both, both, [0, 1, 2, 3], 4)
+        return context.make_tuple(
+            builder, result, [builder.extract_element(sums, I32(i)) for i in range(4)]
+        )
+
+    return result(vector, vector, vector, vector), generate
 
 
 def _exp(builder: Any, x: Any) -> Any:

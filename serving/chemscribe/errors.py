@@ -7,3 +7,11 @@ class ChemScribeError(Exception):
 
 class InputError(ChemScribeError, ValueError):
     """The input or an option is empty, malformed or past a limit."""
+
+
+class ServerError(ChemScribeError):
+    """A gateway could not be reached, or failed. `code` is the gRPC status, such as "UNAVAILABLE"."""
+
+    def __init__(self, message: str, code: str = "UNKNOWN") -> None:
+        super().__init__(message)
+        self.code = code

@@ -1,21 +1,23 @@
 """The methods that a local model and a gateway's client share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Self, overload
 
 from chemscribe.v1.score_pb2 import ScoreResponse
 from chemscribe.v1.service_pb2 import TranscribeResponse
 
-# Inputs that a stream reads ahead of its results: enough to keep every lane of a large host full.
-READ_AHEAD = 256
+# Told how many more characters have been read, from any thread.
+Progress = Callable[[int], object]
 
 
 class Interface(ABC):
     @overload
     def transcribe(self, text: str, *, beams: int | None = None) -> TranscribeResponse: ...  # type: ignore[overload-overlap]
     @overload
-    def transcribe(self, text: Iterable[str], *, beams: int | None = None) -> list[TranscribeResponse]: ...
+    def transcribe(
+        self, text: Iterable[str], *, beams: int | None = None
+    ) -> list[TranscribeResponse]: ...
 
     def transcribe(
         self, text: str | Iterable[str], *, beams: int | None = None
@@ -29,7 +31,9 @@ class Interface(ABC):
         return list(self.transcribe_stream(text, beams=beams))
 
     @abstractmethod
-    def transcribe_stream(self, texts: Iterable[str], *, beams: int | None = None) -> Iterator[TranscribeResponse]:
+    def transcribe_stream(
+        self, texts: Iterable[str], *, beams: int | None = None, progress: Progress | None = None
+    ) -> Iterator[TranscribeResponse]:
         """Yield one result for each text, in order, in constant memory."""
 
     @abstractmethod

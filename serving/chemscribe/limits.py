@@ -8,6 +8,13 @@ MAX_CHARACTERS = 500_000
 MAX_NOTATION_CHARACTERS = 20_000
 MAX_BEAMS = 8
 MAX_MESSAGE_BYTES = 32 << 20
+# How far a stream reads ahead of its results, as `weight` counts: enough to fill a large host.
+READ_AHEAD = 512_000
+
+
+def weight(text: str) -> int:
+    """Characters, with a floor for what any input costs."""
+    return max(len(text) if isinstance(text, str) else 0, 1000)
 
 
 def check_text(text: str) -> None:

@@ -12,8 +12,8 @@ from chemscribe.engine.engine import Engine
 from chemscribe.engine.segments import Precision
 from chemscribe.engine.t5 import T5Runner
 from chemscribe.errors import InputError
-from chemscribe.interface import READ_AHEAD, Interface
-from chemscribe.limits import check_beams
+from chemscribe.interface import Interface, Progress
+from chemscribe.limits import READ_AHEAD, check_beams, weight
 from chemscribe.results import failure
 from chemscribe.tasks.tokens import WordTokenizer
 from chemscribe.tasks.transcribe.labels import build_grammar
@@ -32,7 +32,11 @@ class ChemScribe(Interface):
     """
 
     def __init__(
-        self, model: str | Path | None = None, *, precision: Precision = "int8", threads: int | None = None
+        self,
+        model: str | Path | None = None,
+        *,
+        precision: Precision = "int8",
+        threads: int | None = None,
     ) -> None:
         if precision not in get_args(Precision):
             raise InputError(f"precision must be one of {', '.join(get_args(Precision))}")
@@ -48,15 +52,6 @@ class ChemScribe(Interface):
         self.task = open_model(Path(path), load)
         atexit.register(self.close)
 
-    def submit(self, text: str, beams: int | None = None) -> Future[TranscribeResponse]:
-        """Start one text of many: a bad one gets a result with `error` set."""
-        try:
-            return self.task.submit(text, beams)
-        except InputError as error:
-            refused: Future[TranscribeResponse] = Future()
-            refused.set_result(failure(error))
-            return refused
-
     def _transcribe_one(self, text: str, beams: int | None) -> TranscribeResponse:
         future = self.task.submit(text, beams)
         try:
@@ -64,24 +59,30 @@ class ChemScribe(Interface):
         finally:
             future.cancel()
 
-    def transcribe_stream(self, texts: Iterable[str], *, beams: int | None = None) -> Iterator[TranscribeResponse]:
+    def transcribe_stream(
+        self, texts: Iterable[str], *, beams: int | None = None, progress: Progress | None = None
+    ) -> Iterator[TranscribeResponse]:
         check_beams(beams)
-        started: deque[Future[TranscribeResponse]] = deque()
+        started: deque[tuple[Future[TranscribeResponse], int]] = deque()
+        ahead = 0
 
         def oldest() -> TranscribeResponse:
-            error = started[0].exception()
-            future = started.popleft()
+            nonlocal ahead
+            error = started[0][0].exception()
+            future, size = started.popleft()
+            ahead -= size
             return failure(error) if error else future.result()
 
         try:
             for text in texts:
-                started.append(self.submit(text, beams))
-                while started and (len(started) >= READ_AHEAD or started[0].done()):
+                started.append((self.task.submit(text, beams, progress), weight(text)))
+                ahead += weight(text)
+                while started and (ahead >= READ_AHEAD or started[0][0].done()):
                     yield oldest()
             while started:
                 yield oldest()
         finally:
-            for future in started:
+            for future, _ in started:
                 future.cancel()
 
     def score(self, predicted: str | Iterable[str], gold: str | Iterable[str]) -> ScoreResponse:

@@ -10,7 +10,11 @@ class RelativeAdam:
     def __init__(self, sizes: dict[torch.nn.Parameter, Tensor]) -> None:
         self.parameters = list(sizes)
         self.state = [
-            {"size": size.detach().clone(), "mean": torch.zeros_like(p), "variance": torch.zeros_like(p)}
+            {
+                "size": size.detach().clone(),
+                "mean": torch.zeros_like(p),
+                "variance": torch.zeros_like(p),
+            }
             for p, size in sizes.items()
         ]
 

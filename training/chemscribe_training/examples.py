@@ -66,13 +66,17 @@ class TranscribeExamples:
             window = random.choice(self._windows(Passage(words, []), WINDOW_TOKENS[0]))
             windows.append(Passage(window.words[: random.randint(20, 50)], []))
         writer = Writer(self._names, random)
-        windows += [ground(*writer.procedure()) for _ in range(int(TEMPLATES * len(self._passages)))]
+        windows += [
+            ground(*writer.procedure()) for _ in range(int(TEMPLATES * len(self._passages)))
+        ]
         random.shuffle(windows)
         return windows
 
     def dev(self, paragraphs: int) -> list[Passage]:
         size = sum(WINDOW_TOKENS) // 2
-        return [w for passage in self._read("dev")[:paragraphs] for w in self._windows(passage, size)]
+        return [
+            w for passage in self._read("dev")[:paragraphs] for w in self._windows(passage, size)
+        ]
 
     def _windows(self, passage: Passage, size: int) -> list[Passage]:
         sizes = [self._tokenizer.count(word) for word in passage.words]

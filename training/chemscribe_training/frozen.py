@@ -23,7 +23,9 @@ class _Product:
         # Rows of very different size would leave the small ones no bits; `x` takes their scale.
         self._balance = weights.norm(dim=1).clamp_min(1e-6) ** 0.5
         pack = int8_weights.pack_rows if sparse else int8_weights.pack_panels
-        self._packed = pack(*int8_weights.quantise((weights / self._balance[:, None]).contiguous().numpy()))
+        self._packed = pack(
+            *int8_weights.quantise((weights / self._balance[:, None]).contiguous().numpy())
+        )
         self._columns, self._sparse = weights.shape[1], sparse
 
     def __call__(self, x: Tensor) -> Tensor:

@@ -46,7 +46,10 @@ def _labelled(step: Step) -> list[list[tuple[Label, str]]]:
     groups = []
     for reagent in step.reagents:
         values = dict(reversed(reagent))
-        group = [(NAME, values.pop("name", "")), (Label(Kind.REAGENT_TYPE, values.pop("type", "")), "")]
+        group = [
+            (NAME, values.pop("name", "")),
+            (Label(Kind.REAGENT_TYPE, values.pop("type", "")), ""),
+        ]
         groups.append(group + [(Label(Kind.REAGENT_KEY, k), v) for k, v in values.items()])
     for key, value in dict(step.arguments).items():
         if OWNERS.get(key, step.operation) == step.operation:
@@ -99,5 +102,8 @@ def cut(passage: Passage, first: int, end: int) -> Passage:
     for operation, groups in split_marks(passage.marks):
         kept = [mark for group in groups if inside(group[0]) for mark in group if inside(mark)]
         if kept:
-            marks += [operation, *(m._replace(first=m.first - first, end=m.end - first) for m in kept)]
+            marks += [
+                operation,
+                *(m._replace(first=m.first - first, end=m.end - first) for m in kept),
+            ]
     return Passage(passage.words[first:end], marks)

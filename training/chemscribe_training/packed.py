@@ -46,7 +46,9 @@ class PackedLoss(torch.nn.Module):
         logits = decoded @ _rows(self.t5.lm_head, self._tensor(vocabulary)).T
         gold = self._tensor(np.searchsorted(vocabulary, targets))
         tags = self._tensor(np.concatenate([example.tags for example in examples], axis=1))
-        guesses = self.tagger(functional.rms_norm(encoded, encoded.shape[1:])).split(_TAG_CLASSES, 1)
+        guesses = self.tagger(functional.rms_norm(encoded, encoded.shape[1:])).split(
+            _TAG_CLASSES, 1
+        )
         tagging = torch.stack([_cross_entropy(*pair) for pair in zip(guesses, tags, strict=True)])
         return torch.stack(
             [
@@ -68,7 +70,9 @@ class PackedLoss(torch.nn.Module):
     def _tensor(self, array: Any) -> Tensor:
         return torch.as_tensor(array, device=self.tagger.weight.device)
 
-    def _stack(self, stack: Any, tokens: list[list[int]], memory: tuple[Tensor, list[int]] | None) -> Tensor:
+    def _stack(
+        self, stack: Any, tokens: list[list[int]], memory: tuple[Tensor, list[int]] | None
+    ) -> Tensor:
         lengths = [len(sequence) for sequence in tokens]
         longest = max(lengths)
         bias = stack.block[0].layer[0].SelfAttention.compute_bias(longest, longest)[0].contiguous()
@@ -113,14 +117,19 @@ def _feed_forward(dense: Any, x: Tensor) -> Tensor:
 
 
 def _attention(
-    layer: Any, queries: tuple[Tensor, list[int]], memory: tuple[Tensor, list[int]], bias: Tensor | None
+    layer: Any,
+    queries: tuple[Tensor, list[int]],
+    memory: tuple[Tensor, list[int]],
+    bias: Tensor | None,
 ) -> Tensor:
     def heads(projection: Any, x: Tensor, lengths: list[int]) -> list[Tensor]:
         rows = _linear(projection, x).view(len(x), layer.n_heads, -1)
         return [part.transpose(0, 1) for part in rows.split(lengths)]
 
     mixed = []
-    for q, k, v in zip(heads(layer.q, *queries), heads(layer.k, *memory), heads(layer.v, *memory), strict=True):
+    for q, k, v in zip(
+        heads(layer.q, *queries), heads(layer.k, *memory), heads(layer.v, *memory), strict=True
+    ):
         scores = q @ k.mT
         if bias is not None:
             scores += bias[:, : q.shape[1], : k.shape[1]]

@@ -53,7 +53,9 @@ class Writer:
     def _number(self) -> str:
         return f"{self._random.uniform(0.2, 60):.{self._random.choice((0, 1, 2))}f}"
 
-    def _reagent(self, name: str, *amounts: Argument, shown: float = 0.5) -> tuple[str, list[Argument]]:
+    def _reagent(
+        self, name: str, *amounts: Argument, shown: float = 0.5
+    ) -> tuple[str, list[Argument]]:
         reagent = [("name", name), ("type", "pure")]
         if self._random.random() > shown:
             return name, reagent
@@ -67,7 +69,11 @@ class Writer:
             text = text.replace(f"({volume[1]}", f"({times} × {volume[1]}")
             reagent.append(("batch:each", times))
         if reagent[0][1] in ("NaHCO3", "NH4Cl", "Na2S2O3"):
-            return f"saturated aqueous {text}", [*reagent, ("concentration", "saturated"), ("note", "aqueous")]
+            return f"saturated aqueous {text}", [
+                *reagent,
+                ("concentration", "saturated"),
+                ("note", "aqueous"),
+            ]
         if reagent[0][1] in ("HCl", "NaOH"):
             return f"1 M {text}", [*reagent, ("concentration", "1 M")]
         return text, reagent
@@ -95,7 +101,9 @@ class Writer:
             reagents[0][0] = ("name", listed[0].upper() + reagents[0][0][1][1:])
             listed = listed[0].upper() + listed[1:]
         if self._random.random() < 0.25:
-            return f"{listed} {verb} {pick(('added', 'added to the flask'))}", [Step("add", reagents)]
+            return f"{listed} {verb} {pick(('added', 'added to the flask'))}", [
+                Step("add", reagents)
+            ]
         action = pick(("added to", "added to", "dissolved in", "suspended in"))
         return f"{listed} {verb} {action} {solvent[0]}", [Step("add", [*reagents, solvent[1]])]
 
@@ -107,16 +115,24 @@ class Writer:
             return f"{phrase} {' and '.join(texts)}", [Step(operation, list(arguments))]
 
         def plain(template: str, operation: str, *arguments: Argument) -> Clause:
-            return template.format(*(v for _, v in arguments)), [Step(operation, [], list(arguments))]
+            return template.format(*(v for _, v in arguments)), [
+                Step(operation, [], list(arguments))
+            ]
 
         def named(*names: str) -> tuple[str, list[Argument]]:
             return self._reagent(pick(names), shown=0)
 
-        warm = ("temperature", pick(("room temperature", "rt", f"{self._random.randint(20, 120)} °C")))
+        warm = (
+            "temperature",
+            pick(("room temperature", "rt", f"{self._random.randint(20, 120)} °C")),
+        )
         cold = ("temperature", pick(("0 °C", "−78 °C", "-20 °C", "5 °C", "room temperature")))
         time = ("time", f"{self._random.randint(1, 45)} {pick(('h', 'h', 'min'))}")
         removed = pick(("concentrated", "evaporated"))
-        eluent = ("reagent(eluent)", pick(("hexanes/EtOAc 4:1", "5% MeOH in DCM", "0-40% ethyl acetate/heptane")))
+        eluent = (
+            "reagent(eluent)",
+            pick(("hexanes/EtOAc 4:1", "5% MeOH in DCM", "0-40% ethyl acetate/heptane")),
+        )
         washes = [self._liquid(_WASHES, washing=True) for _ in range(pick((1, 1, 2)))]
         return [
             pick((plain("stirred at {} for {}", "settemp", warm, time), plain("refluxed for {}", "reflux", time))),
@@ -151,8 +167,12 @@ class Writer:
     def _with_yield(self, sentence: Clause) -> Clause:
         pick = self._random.choice
         name, product = self._reagent(pick(self._names), shown=0)
-        look = f"a {pick(('white', 'yellow', 'colorless', 'brown'))} {pick(('solid', 'oil', 'foam'))}"
+        look = (
+            f"a {pick(('white', 'yellow', 'colorless', 'brown'))} {pick(('solid', 'oil', 'foam'))}"
+        )
         mass, share = f"{self._number()} {pick(('g', 'mg'))}", f"{self._random.randint(20, 99)}%"
         tail = pick((f"({mass}, {share}) as {look}", f"as {look} ({mass}, {share} yield)"))
-        step = Step("yield", [product], [("appearance", look), ("yield", share), ("mass(yield)", mass)])
+        step = Step(
+            "yield", [product], [("appearance", look), ("yield", share), ("mass(yield)", mass)]
+        )
         return f"{sentence[0]} to {pick(('give', 'afford'))} {name} {tail}", [*sentence[1], step]

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numba
 import torch
 from peft import PeftModel
 from torch import Tensor
@@ -19,11 +20,11 @@ from chemscribe.tasks.transcribe.labels import label_tokens
 from chemscribe.tasks.words import split_words
 from chemscribe_export.base import fetch_base, revision_of
 from chemscribe_training import lora
+from chemscribe_training.adam import RelativeAdam
 from chemscribe_training.examples import Example, TranscribeExamples
 from chemscribe_training.frozen import freeze_in_int8
 from chemscribe_training.packed import PackedLoss
 from chemscribe_training.recipe import Recipe
-from chemscribe_training.adam import RelativeAdam
 
 log = logging.getLogger(__name__)
 
@@ -38,15 +39,21 @@ class Trainer:
     """On a CPU each batch is shared between single-threaded workers. Unlike OpenMP's threads,
     they do not stall one another when other work takes a core."""
 
-    def __init__(self, data: Path, output: Path, recipe: Recipe, device: str, threads: int) -> None:
+    def __init__(
+        self, data: Path, output: Path, recipe: Recipe, device: str, threads: int | None
+    ) -> None:
         if device == "cuda" and not torch.cuda.is_available():
             raise InputError("--device cuda needs a CUDA build of torch and a GPU")
         torch.manual_seed(recipe.seed)
         torch.set_flush_denormal(True)
         torch.set_num_threads(1)
         self._recipe, self._output = recipe, output
-        self._workers = threads if device == "cpu" else 1
-        self._pool = ThreadPoolExecutor(self._workers, initializer=torch.set_flush_denormal, initargs=(True,))
+        self._workers = (
+            (threads or numba.config.NUMBA_DEFAULT_NUM_THREADS) if device == "cpu" else 1
+        )
+        self._pool = ThreadPoolExecutor(
+            self._workers, initializer=torch.set_flush_denormal, initargs=(True,)
+        )
         base = fetch_base(recipe.base)
         self._revision = revision_of(base)
         tokenizer = WordTokenizer(base / "tokenizer.json")

@@ -43,7 +43,9 @@ def split_steps(notation: str) -> list[tuple[str, str]]:
     steps = list(zip(map(str.lower, parts[::2]), parts[1::2], strict=True))
     for name, _ in steps:
         if name not in OPERATIONS:
-            raise InputError(f"unknown operation {name!r}; the operations are {', '.join(OPERATIONS)}")
+            raise InputError(
+                f"unknown operation {name!r}; the operations are {', '.join(OPERATIONS)}"
+            )
     return steps
 
 

@@ -23,7 +23,9 @@ class Caches:
     def open(self, lane: int, memory: NDArray[np.float32], nodes: int) -> None:
         """Store a source's keys and values, with room after them for `nodes` search nodes."""
         shape, slots = self._shape, len(memory) + nodes
-        entries = _reserve((shape.decoder_layers, 2, slots, shape.heads * shape.head_size), self.like.dtype)
+        entries = _reserve(
+            (shape.decoder_layers, 2, slots, shape.heads * shape.head_size), self.like.dtype
+        )
         scales = np.empty((shape.decoder_layers, 2, slots, shape.heads), np.float32)
         attention.fill_source(memory, entries, scales)
         self._held[lane] = (entries, scales)
@@ -37,4 +39,6 @@ class Caches:
 def _reserve(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> NDArray[np.generic]:
     """Straight from the system and back to it. NumPy would ask for huge pages, which fill up
     whole, and the C allocator would keep what is freed."""
-    return np.ndarray(shape, dtype, mmap.mmap(-1, math.prod(shape) * dtype.itemsize, access=mmap.ACCESS_COPY))
+    return np.ndarray(
+        shape, dtype, mmap.mmap(-1, math.prod(shape) * dtype.itemsize, access=mmap.ACCESS_COPY)
+    )

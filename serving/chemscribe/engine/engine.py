@@ -17,11 +17,15 @@ from chemscribe.engine.worker import Worker
 class Engine:
     """The kernels release the GIL, so threads scale. Cancelling a future frees its lane."""
 
-    def __init__(self, runner: Runner, grammar: NDArray[np.int64], threads: int | None = None) -> None:
+    def __init__(
+        self, runner: Runner, grammar: NDArray[np.int64], threads: int | None = None
+    ) -> None:
         self._scheduler = Scheduler()
         count = threads or config.NUMBA_DEFAULT_NUM_THREADS
         self._workers = [Worker(runner, grammar, self._scheduler) for _ in range(count)]
-        self._threads = [threading.Thread(target=w.run, name="engine", daemon=True) for w in self._workers]
+        self._threads = [
+            threading.Thread(target=w.run, name="engine", daemon=True) for w in self._workers
+        ]
         for thread in self._threads:
             thread.start()
 
@@ -32,6 +36,11 @@ class Engine:
     def running(self) -> int:
         """Requests that hold a lane."""
         return sum(len(worker.running) for worker in self._workers)
+
+    @property
+    def output_tokens(self) -> int:
+        """Tokens in all the answers so far."""
+        return sum(worker.output_tokens for worker in self._workers)
 
     def close(self) -> None:
         """Cancel whatever is unfinished, and stop the workers."""

@@ -21,5 +21,7 @@ class Runner(Protocol):
     def start(self, caches: Caches, lane: int, request: Request) -> None:
         """Read a request's source into its lane's cache."""
 
-    def step(self, caches: Caches, rows: NDArray[np.int32], parents: NDArray[np.int32]) -> NDArray[np.float32]:
+    def step(
+        self, caches: Caches, rows: NDArray[np.int32], parents: NDArray[np.int32]
+    ) -> NDArray[np.float32]:
         """The hidden state after each of `beam.live_rows`."""

@@ -58,4 +58,6 @@ def _graph(folder: ModelFolder, name: str) -> Segment:
     session = onnxruntime.InferenceSession(folder.file(name), options, ["CPUExecutionProvider"])
     if len(session.get_inputs()) == 1:
         return lambda x, _: (x, session.run(["out"], {"x": x})[0])
-    return lambda x, attended: tuple(session.run(["residual", "out"], {"x": x, "attended": attended}))
+    return lambda x, attended: tuple(
+        session.run(["residual", "out"], {"x": x, "attended": attended})
+    )

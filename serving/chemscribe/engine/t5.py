@@ -40,6 +40,8 @@ class T5Runner:
         x, out = self._decoder[0](x, x)
         for i, segment in enumerate(self._decoder[1:]):
             layer, own = i // 2, i % 2 == 0
-            attended = attend_cached(out, layer, rows, parents, caches.table, caches.like, self._decoder_bias, own)
+            attended = attend_cached(
+                out, layer, rows, parents, caches.table, caches.like, self._decoder_bias, own
+            )
             x, out = segment(x, attended)
         return out

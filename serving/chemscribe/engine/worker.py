@@ -20,6 +20,7 @@ LANES = 32
 class Worker:
     def __init__(self, runner: Runner, grammar: NDArray[np.int64], scheduler: Scheduler) -> None:
         self.running: dict[int, Future[Output]] = {}
+        self.output_tokens = 0
         self._runner, self._grammar, self._scheduler = runner, grammar, scheduler
         self._search = beam.new_search(LANES, MAX_BEAMS, MAX_SOURCE_TOKENS, MAX_OUTPUT_TOKENS)
         self._caches = runner.new_caches(LANES)
@@ -43,7 +44,9 @@ class Worker:
     def _start(self, job: Job) -> None:
         request, lane = job.request, self._free.pop()
         self.running[lane] = job.future
-        job.future.add_done_callback(lambda future: future.cancelled() and self._cancelled.append((lane, future)))
+        job.future.add_done_callback(
+            lambda future: future.cancelled() and self._cancelled.append((lane, future))
+        )
         try:
             self._runner.start(self._caches, lane, request)
         except Exception as error:
@@ -74,6 +77,7 @@ class Worker:
                 self._finish(lane, FloatingPointError("the model's scores are not finite"))
             else:
                 tokens, log_probabilities = beam.answer(search, lane)
+                self.output_tokens += len(tokens)
                 self._finish(lane, Output(tokens, log_probabilities, tokens[-1] == end_token))
 
     def _release(self, lane: int) -> Future[Output]:

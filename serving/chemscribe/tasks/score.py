@@ -39,7 +39,9 @@ def compare(predicted: str, gold: str) -> Comparison:
         for name, body in split_steps(notation):
             arguments = body.lstrip()
             # The authors' scorer misreads the name of an operation that ends the text.
-            rows.append((_TYPES[name], _TYPES[name] + 100 * (not body), offset, offset + len(arguments)))
+            rows.append(
+                (_TYPES[name], _TYPES[name] + 100 * (not body), offset, offset + len(arguments))
+            )
             bodies.append(arguments)
             offset += len(arguments)
         tables.append(np.array(rows, np.int64).reshape(-1, 4))
@@ -99,14 +101,18 @@ def _align(comparison: Comparison, counts: Counter[tuple[int, str]]) -> PairScor
         matches.append(Match(predicted=p, gold=g, arguments=100 * reward))
         counts[types[g], "paired"] += 1
         counts[types[g], "defective"] += reward < _DEFECTIVE_BELOW
-    return PairScore(seqmatch_a=comparison.seqmatch_a, seqmatch_o=comparison.seqmatch_o, alignment=matches)
+    return PairScore(
+        seqmatch_a=comparison.seqmatch_a, seqmatch_o=comparison.seqmatch_o, alignment=matches
+    )
 
 
 def bleu(words: list[str], reference: list[str], order: int) -> float:
     """BLEU with all its weight on one n-gram order, as the paper reports it."""
     if len(words) < order:
         return float(words == reference)
-    ours, theirs = (Counter(zip(*(w[i:] for i in range(order)), strict=False)) for w in (words, reference))
+    ours, theirs = (
+        Counter(zip(*(w[i:] for i in range(order)), strict=False)) for w in (words, reference)
+    )
     return (ours & theirs).total() / ours.total() * min(1, exp(1 - len(reference) / len(words)))
 
 
@@ -115,6 +121,9 @@ def _is_exact(predicted: str, gold: str) -> bool:
         return True
     # Two upper bounds on the ratio, which spare most pairs the slow comparison.
     needed = _EXACT_ABOVE * (len(predicted) + len(gold)) / 2
-    if min(len(predicted), len(gold)) <= needed or (Counter(predicted) & Counter(gold)).total() <= needed:
+    if (
+        min(len(predicted), len(gold)) <= needed
+        or (Counter(predicted) & Counter(gold)).total() <= needed
+    ):
         return False
     return SequenceMatcher(None, predicted, gold).ratio() > _EXACT_ABOVE

@@ -20,14 +20,22 @@ def plan_windows(words: list[Word], sizes: list[int], target: int) -> list[tuple
         cuts += _cut_sentence(words, before, start, end)
     windows = []
     start = 0
-    for cut, following in pairwise(cuts[1:]):
+    seen = set()
+    for previous, cut, following in zip(cuts, cuts[1:], cuts[2:], strict=False):
         left = before[-1] - before[start]
         even = left / max(1, ceil(left / target))
         here, there = before[cut] - before[start], before[following] - before[start]
-        if there - even > even - here or there > max(target, MAX_SENTENCE_TOKENS):
+        # The model loses count among identical sentences, so no window holds one twice.
+        seen.add(_wording(words[previous:cut]))
+        repeats = _wording(words[cut:following]) in seen
+        if repeats or there - even > even - here or there > max(target, MAX_SENTENCE_TOKENS):
             windows.append((start, cut))
-            start = cut
+            start, seen = cut, set()
     return [*windows, (start, len(words))]
+
+
+def _wording(words: list[Word]) -> tuple[str, ...]:
+    return tuple(word.core for word in words)
 
 
 def _cut_sentence(words: list[Word], before: list[int], start: int, end: int) -> list[int]:

@@ -15,7 +15,9 @@ _JOINT = re.compile(
 )
 _BRACKETS = {"(": ")", "[": "]"}
 _MAX_TRIM = 8
-_NEVER_ENDS = re.compile(r"ca|approx|e\.g|i\.e|vs|cf|no|fig|ref|conc|concd|sat|satd|aq|anhyd|abs|[mb]\.p")
+_NEVER_ENDS = re.compile(
+    r"ca|approx|e\.g|i\.e|vs|cf|no|fig|ref|conc|concd|sat|satd|aq|anhyd|abs|[mb]\.p"
+)
 _MAY_END = re.compile(r"[mk]?g|m?l|cc|[mc]m|hrs?|h|min|sec|m?mol|eq|equiv|wt|vol|gr|sp|lb|in|°?c")
 _PLAIN_WORD = re.compile(r"[A-Z][a-z]*")
 
@@ -55,9 +57,9 @@ def _peel(word: str) -> tuple[str, str, str]:
             break
         if core[-1] in '.,;:!?"”/':
             end -= 1
-        elif core[0] in '"“•':
-            start += 1
-        elif any(core[0] == a and core.count(a) > core.count(b) for a, b in _BRACKETS.items()):
+        elif core[0] in '"“•' or any(
+            core[0] == a and core.count(a) > core.count(b) for a, b in _BRACKETS.items()
+        ):
             start += 1
         elif any(core[-1] == b and core.count(b) > core.count(a) for a, b in _BRACKETS.items()):
             end -= 1

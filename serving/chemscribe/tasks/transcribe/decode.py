@@ -18,7 +18,9 @@ class _Run:
     tokens: list[int] = field(default_factory=list)
 
 
-def read_marks(output: Output, source: Source, words: list[Word], labels: dict[int, Label]) -> list[Mark]:
+def read_marks(
+    output: Output, source: Source, words: list[Word], labels: dict[int, Label]
+) -> list[Mark]:
     runs: list[_Run] = []
     for token, log_probability in zip(output.tokens[:-1], output.log_probabilities, strict=False):
         if token in labels:

@@ -17,7 +17,9 @@ def to_operations(text: str, words: list[Word], marks: list[Mark]) -> list[Opera
         operations.append(operation := Operation(type=kind, confidence=round(head.confidence, 4)))
         for group in groups:
             if group[0].label != NAME:
-                _fill(getattr(operation, OPERATION_FIELDS[group[0].label.key]), text, words, group[0])
+                _fill(
+                    getattr(operation, OPERATION_FIELDS[group[0].label.key]), text, words, group[0]
+                )
                 continue
             reagent = operation.reagents.add()
             for mark in group:

@@ -9,6 +9,8 @@ from functools import partial
 from chemscribe.chemistry import notation
 from chemscribe.engine.engine import Engine
 from chemscribe.engine.request import MAX_OUTPUT_TOKENS, Output, Request
+from chemscribe.errors import InputError
+from chemscribe.interface import Progress
 from chemscribe.limits import check_beams, check_text
 from chemscribe.tasks.copying import copy_table
 from chemscribe.tasks.tokens import Source, WordTokenizer
@@ -34,16 +36,24 @@ class TranscribeTask:
         self.engine, self.tokenizer, self.version = engine, tokenizer, version
         self.labels = {token: label for label, token in label_tokens(tokenizer).items()}
 
-    def submit(self, text: str, beams: int | None = None) -> Future[TranscribeResponse]:
-        """Raises `InputError` at once. Cancelling the future stops the work."""
-        check_text(text)
-        check_beams(beams)
-        reading = _Reading(self, text, beams or DEFAULT_BEAMS)
-        reading.start(windows_of(split_words(text), self.tokenizer))
+    def submit(
+        self, text: str, beams: int | None = None, progress: Progress | None = None
+    ) -> Future[TranscribeResponse]:
+        """Bad input fails the future with `InputError`. Cancelling the future stops the work."""
+        reading = _Reading(self, text, beams or DEFAULT_BEAMS, progress)
+        try:
+            check_text(text)
+            check_beams(beams)
+        except InputError as error:
+            reading.future.set_exception(error)
+        else:
+            reading.start(windows_of(split_words(text), self.tokenizer))
         return reading.future
 
 
-def windows_of(words: list[Word], tokenizer: WordTokenizer, target: int = WINDOW_TOKENS) -> list[Window]:
+def windows_of(
+    words: list[Word], tokenizer: WordTokenizer, target: int = WINDOW_TOKENS
+) -> list[Window]:
     """Windows with nothing to point at are left out."""
     sizes = [tokenizer.count(word) for word in words]
     windows = (words[first:end] for first, end in plan_windows(words, sizes, target))
@@ -58,9 +68,11 @@ def output_limit(source: Source) -> int:
 class _Reading:
     """One text on its way. Its callbacks run on the engine's threads."""
 
-    def __init__(self, task: TranscribeTask, text: str, beams: int) -> None:
+    def __init__(
+        self, task: TranscribeTask, text: str, beams: int, progress: Progress | None
+    ) -> None:
         self.future: Future[TranscribeResponse] = Future()
-        self._task, self._text, self._beams = task, text, beams
+        self._task, self._text, self._beams, self._progress = task, text, beams, progress
         self._lock = threading.Lock()
         self._pending: set[Future[Output]] = set()
         self._parts: dict[int, tuple[list[Operation], str, list[Value]]] = {}
@@ -69,7 +81,10 @@ class _Reading:
     def start(self, windows: Sequence[Window], replacing: Future[Output] | None = None) -> None:
         """Submit windows, in place of one that is done. With none left, the text is finished."""
         sources = [self._task.tokenizer.encode(window) for window in windows]
-        requests = [Request(copy_table(s), output_limit(s), self._beams, margin=BEAM_MARGIN) for s in sources]
+        requests = [
+            Request(copy_table(s), output_limit(s), self._beams, margin=BEAM_MARGIN)
+            for s in sources
+        ]
         futures = self._task.engine.submit(requests) if requests else []
         with self._lock:
             self._pending.update(futures)
@@ -100,9 +115,13 @@ class _Reading:
                 return halves
         marks = read_marks(output, source, window, self._task.labels)
         start, end = window[0].start, window[-1].end
-        cut_short = [] if output.complete else [Value(text=self._text[start:end], start=start, end=end)]
+        cut_short = (
+            [] if output.complete else [Value(text=self._text[start:end], start=start, end=end)]
+        )
         steps = notation.write(to_steps(window, marks))
         self._parts[start] = (to_operations(self._text, window, marks), steps, cut_short)
+        if self._progress:
+            self._progress(end - start)
         return []
 
     def _response(self) -> TranscribeResponse:

@@ -1,0 +1,3 @@
+from chemscribe.cli.main import main
+
+raise SystemExit(main())

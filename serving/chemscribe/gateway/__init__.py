@@ -1,0 +1,1 @@
+"""The gRPC gateway: a thin adapter round the tasks."""
