@@ -1,4 +1,4 @@
-"""Transcribe with CTranslate2, on the same checkpoint and windows, with the same reading of tokens."""
+"""Transcribe with CTranslate2, on the same checkpoint and the same windows."""
 
 import json
 from dataclasses import dataclass
@@ -61,7 +61,7 @@ class Peer:
         )
 
     def generate(self, texts: list[str]) -> list[Raw]:
-        """The timed part: text to tokens. CTranslate2 sorts the windows by length and batches them."""
+        """The timed part: text to tokens. CTranslate2 batches the windows by length."""
         windows = [windows_of(split_words(text), self._tokenizer) for text in texts]
         sources = [self._tokenizer.encode(window) for group in windows for window in group]
         results = self._translator.translate_batch(
@@ -84,7 +84,7 @@ class Peer:
         return [[(window, *next(outputs)) for window in group] for group in windows]
 
     def notation(self, raw: Raw) -> str:
-        """Not timed. Nothing constrained these tokens, so those that break the grammar are skipped."""
+        """Not timed. Nothing constrained the tokens, so ill-formed ones are skipped."""
         labels = {token: label for label, token in label_tokens(self._tokenizer).items()}
         steps = []
         for window, source, tokens in raw:

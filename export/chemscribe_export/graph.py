@@ -59,7 +59,7 @@ class _Builder:
     def node(
         self, path: str, operator: str, *inputs: str | float | np.ndarray, **attributes: Any
     ) -> str:
-        """Add a node named for its place in the segment. Inputs that are not names are constants."""
+        """Add a node named for its place. Inputs that are not names become constants."""
         name = f"{path}/{operator}_{len(self.nodes)}"
         names = []
         for i, value in enumerate(inputs):

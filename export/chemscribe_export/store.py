@@ -55,7 +55,7 @@ class Origin:
         return f"{Path(base).name}-{hashlib.sha256(' '.join(parts).encode()).hexdigest()[:12]}"
 
     def export(self, target: Path, with_checkpoint: bool = False) -> None:
-        """Write the model folder, and if asked, the merged checkpoint as its `huggingface` folder."""
+        """Write the model folder; `with_checkpoint` adds the merged one, as `huggingface`."""
         # Imported here because a warm start has no need of ONNX.
         from chemscribe_export.build import build
         from chemscribe_export.checkpoint import load_checkpoint

@@ -10,8 +10,9 @@ the open value's tokens first occur; and how many it has so far, or -1 when no v
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from chemscribe_kernels.simd import inline, kernel
 
 TOKEN, OPENS, CLOSES, TAKES_VALUE = range(4)
 LABELS, FIRST, LENGTH = range(3)
@@ -22,23 +23,23 @@ Int32s = NDArray[np.int32]
 Int64s = NDArray[np.int64]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def start(grammar: Int64s, state: Int64s) -> None:
     """Overwrite `state` with that of an empty output."""
     state[LABELS], state[FIRST], state[LENGTH] = grammar[0, OPENS], 0, -1
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inline
 def _run_occurs(source: Int32s, state: Int64s, position: int) -> bool:
     if not source[1, position] & STARTS:
         return False
-    for i in range(state[LENGTH]):
+    for i in range(state[LENGTH]):  # noqa: SIM110  (Numba has no generator expressions)
         if source[0, position + i] != source[0, state[FIRST] + i]:
             return False
     return True
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def allowed(grammar: Int64s, source: Int32s, state: Int64s, out: Int32s) -> int:
     """Write the distinct tokens that may come next to `out`, and return their number.
 
@@ -72,7 +73,7 @@ def allowed(grammar: Int64s, source: Int32s, state: Int64s, out: Int32s) -> int:
     return count
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def advance(grammar: Int64s, source: Int32s, state: Int64s, token: int) -> None:
     """Update `state` in place for a token that `allowed` offered."""
     for label in range(len(grammar)):

@@ -96,9 +96,8 @@ def matmul(x: Floats, weights: Int8s, out: Floats, accumulate: bool) -> None:
 
 @kernel
 def add_sparse_matmul(hidden: Floats, weights: Int8s, out: Floats, relu: bool) -> None:
-    """out += hidden @ weights, after a ReLU if asked, reading no row of `weights` that meets a zero.
-
-    After T5's ReLU, most do. weights: from `pack_rows`.
+    """out += hidden @ weights, after a ReLU if asked. Rows of `weights` that meet a zero are not
+    read, and after T5's ReLU most do. weights: from `pack_rows`.
     """
     units, width = hidden.shape[1], out.shape[1]
     scales = weights[units:].reshape(-1).view(np.float32)

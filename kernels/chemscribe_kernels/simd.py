@@ -5,7 +5,7 @@ bounds. Every operation has a fixed order, so a row's result never depends on ot
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 from numba import njit, types
@@ -22,8 +22,16 @@ F32, I8, I16, I32, I64 = (
 )
 FLOATS, INTS = ir.VectorType(F32, WIDTH), ir.VectorType(I32, WIDTH)
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
-inline = njit(inline="always", error_model="numpy")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, keep the result on disk, and release the GIL."""
+    return cast(Function, njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def inline(function: Function) -> Function:
+    return cast(Function, njit(inline="always", error_model="numpy")(function))
 
 
 class _Vector(types.Type):

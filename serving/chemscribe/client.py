@@ -54,7 +54,7 @@ class Client(Interface):
                     try:
                         check_text(text)
                     except InputError as error:
-                        # Too big or not encodable, it would end the stream. A blank keeps its place.
+                        # Sent as it is, it might end the stream. A blank keeps its place.
                         sent.append(error)
                         yield TranscribeStreamRequest()
                     else:

@@ -10,7 +10,7 @@ class InputError(ChemScribeError, ValueError):
 
 
 class ServerError(ChemScribeError):
-    """A gateway could not be reached, or failed. `code` is the gRPC status, such as "UNAVAILABLE"."""
+    """A gateway is out of reach, or failed. `code` is the gRPC status: "UNAVAILABLE"."""
 
     def __init__(self, message: str, code: str = "UNKNOWN") -> None:
         super().__init__(message)

@@ -72,7 +72,8 @@ def _find_group(
 
 def _occurrences(value: str, letters: str, word_at: list[int]) -> list[Span]:
     """Whole-word matches, or failing those, the words that hold a partial match."""
-    whole, partial = [], []
+    whole: list[Span] = []
+    partial: list[Span] = []
     for match in re.finditer(f"(?={re.escape(value)})", letters) if value else ():
         first, last = match.start(), match.start() + len(value) - 1
         span = (word_at[first], word_at[last] + 1)

@@ -4,6 +4,7 @@ Organic Syntheses is mostly old, in the present tense, and short of quenches, co
 and partitions. These sentences add those, terse clause lists, and long systematic names.
 """
 
+from itertools import chain
 from random import Random
 
 from chemscribe.chemistry.notation import Argument, Step
@@ -39,12 +40,12 @@ class Writer:
             texts, steps = zip(*clauses[:count], strict=True)
             del clauses[:count]
             subject = pick(("mixture", "reaction", "residue", "solution", "crude product", "solid"))
-            sentences.append((f"The {subject} was {self._join(texts)}", sum(steps, [])))
+            sentences.append((f"The {subject} was {self._join(texts)}", [*chain(*steps)]))
         if not sentences:
             sentences = [self._addition()]
         elif chance() < 0.25:
             sentences[-1] = self._with_yield(sentences[-1])
-        return " ".join(f"{text}." for text, _ in sentences), sum((s for _, s in sentences), [])
+        return " ".join(f"{text}." for text, _ in sentences), [*chain(*(s for _, s in sentences))]
 
     def _join(self, texts: tuple[str, ...]) -> str:
         last = self._random.choice((" and ", " and ", ", and "))
@@ -135,34 +136,65 @@ class Writer:
         )
         washes = [self._liquid(_WASHES, washing=True) for _ in range(pick((1, 1, 2)))]
         return [
-            pick((plain("stirred at {} for {}", "settemp", warm, time), plain("refluxed for {}", "reflux", time))),
+            pick(
+                (
+                    plain("stirred at {} for {}", "settemp", warm, time),
+                    plain("refluxed for {}", "reflux", time),
+                )
+            ),
             plain("cooled to {}", "settemp", cold),
             using("quenched with", "quench", self._liquid(_WASHES)),
-            pick((
-                using("partitioned between", "partition", self._liquid(_SOLVENTS[1:]), self._liquid(_WASHES)),
-                using("extracted with", "extract", self._liquid(_SOLVENTS[1:], washing=True)),
-            )),
+            pick(
+                (
+                    using(
+                        "partitioned between",
+                        "partition",
+                        self._liquid(_SOLVENTS[1:]),
+                        self._liquid(_WASHES),
+                    ),
+                    using("extracted with", "extract", self._liquid(_SOLVENTS[1:], washing=True)),
+                )
+            ),
             using("washed with", "wash", *washes),
-            using("dried over", "dry", named("MgSO4", "Na2SO4", "sodium sulfate", "magnesium sulfate")),
-            pick((
-                plain("{}", "filter", ("N/A", "filtered")),
-                using("filtered through", "filter", named("Celite", "silica", "diatomaceous earth")),
-            )),
-            pick((
-                plain("{}", "evaporate", ("N/A", removed)),
-                plain(removed + " {}", "evaporate", ("pressure", "in vacuo")),
-            )),
-            pick((
-                plain("purified by flash chromatography ({}, {})", "column", ("reagent(adsorbent)", "silica gel"), eluent),
-                plain("purified by column chromatography ({})", "column", eluent),
-                plain("purified by flash {}", "column", ("N/A", "chromatography")),
-            )),
-            pick((
-                using("triturated with", "triturate", self._liquid(_SOLVENTS)),
-                using("triturated with", "triturate", self._liquid(_SOLVENTS)),
-                using("recrystallized from", "recrystallize", self._liquid(_SOLVENTS)),
-            )),
-        ]  # fmt: skip
+            using(
+                "dried over", "dry", named("MgSO4", "Na2SO4", "sodium sulfate", "magnesium sulfate")
+            ),
+            pick(
+                (
+                    plain("{}", "filter", ("N/A", "filtered")),
+                    using(
+                        "filtered through",
+                        "filter",
+                        named("Celite", "silica", "diatomaceous earth"),
+                    ),
+                )
+            ),
+            pick(
+                (
+                    plain("{}", "evaporate", ("N/A", removed)),
+                    plain(removed + " {}", "evaporate", ("pressure", "in vacuo")),
+                )
+            ),
+            pick(
+                (
+                    plain(
+                        "purified by flash chromatography ({}, {})",
+                        "column",
+                        ("reagent(adsorbent)", "silica gel"),
+                        eluent,
+                    ),
+                    plain("purified by column chromatography ({})", "column", eluent),
+                    plain("purified by flash {}", "column", ("N/A", "chromatography")),
+                )
+            ),
+            pick(
+                (
+                    using("triturated with", "triturate", self._liquid(_SOLVENTS)),
+                    using("triturated with", "triturate", self._liquid(_SOLVENTS)),
+                    using("recrystallized from", "recrystallize", self._liquid(_SOLVENTS)),
+                )
+            ),
+        ]
 
     def _with_yield(self, sentence: Clause) -> Clause:
         pick = self._random.choice

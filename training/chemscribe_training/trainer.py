@@ -88,7 +88,8 @@ class Trainer:
                     self._save()
                     losses = torch.stack(recent).mean(0).tolist()
                     log.info(
-                        "step %d, epoch %.2f, %.1f s a step; loss %.3f constrained, %.3f free, %.3f tags",
+                        "step %d, epoch %.2f, %.1f s a step; "
+                        "loss %.3f constrained, %.3f free, %.3f tags",
                         self._step, done, (time.monotonic() - started) / len(recent), *losses,
                     )  # fmt: skip
                     recent, started = [], time.monotonic()

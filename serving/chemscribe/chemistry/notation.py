@@ -14,7 +14,7 @@ from chemscribe.errors import InputError
 
 Argument = tuple[str, str]
 
-_OPERATION = re.compile(r"\[(?<![^\s&]\[)\s*([A-Za-z]{3,})\s*\](?=\s*(?:$|\[|&|[^\s&]+:))")
+_BRACKETED = re.compile(r"\[\s*([A-Za-z]+)\s*\]")
 _SEPARATOR = re.compile(r"&(?=\s|$|\)|[^\s&]+:)")
 _FIELD = re.compile(
     r"(?P<close>\)\s*)?(?P<open>reagent:\s*\(?\s*|\(\s*)?"
@@ -37,16 +37,21 @@ class Step:
 
 def split_steps(notation: str) -> list[tuple[str, str]]:
     """Each step's operation, and the text of its arguments. A blank string has no steps."""
-    preamble, *parts = _OPERATION.split(notation)
+    names, bodies, position = [], [], 0
+    for match in _BRACKETED.finditer(notation):
+        name, before = match[1].lower(), notation[position : match.start()]
+        # Elsewhere than after `&`, brackets belong to a value, as in "[BMIM]PF6".
+        if before.rstrip()[-1:] in ("", "&") or (match[0] == f"[ {name} ]" and name in OPERATIONS):
+            if name not in OPERATIONS:
+                known = ", ".join(OPERATIONS)
+                raise InputError(f"unknown operation {name!r}; the operations are {known}")
+            names.append(name)
+            bodies.append(before)
+            position = match.end()
+    preamble, *bodies = *bodies, notation[position:]
     if preamble.strip():
         raise InputError(f"expected an operation such as '[ add ]', found {preamble[:40]!r}")
-    steps = list(zip(map(str.lower, parts[::2]), parts[1::2], strict=True))
-    for name, _ in steps:
-        if name not in OPERATIONS:
-            raise InputError(
-                f"unknown operation {name!r}; the operations are {', '.join(OPERATIONS)}"
-            )
-    return steps
+    return list(zip(names, bodies, strict=True))
 
 
 def parse(notation: str) -> list[Step]:

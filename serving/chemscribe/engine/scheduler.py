@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from chemscribe.engine.request import Output, Request
+from chemscribe.errors import ChemScribeError
 
 # Source tokens that a worker may encode between two decode steps, so that neither starves.
 ENCODE_BUDGET = 1024
@@ -31,7 +32,7 @@ class Scheduler:
         jobs = [Job(request, Future()) for request in requests]
         with self._changed:
             if self._closed:
-                raise RuntimeError("the engine is closed")
+                raise ChemScribeError("the model is closed")
             if jobs:
                 # Longest first, so that the workers finish a text at about the same time.
                 self._groups.append(deque(sorted(jobs, key=lambda job: -job.request.length)))

@@ -1,7 +1,7 @@
 """Run a model's segments: on ONNX Runtime, or for int8 on x86, on the fused kernel."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,7 +44,7 @@ def _read_aligned(folder: ModelFolder) -> dict[str, np.ndarray]:
 
 
 def _fused(folder: ModelFolder, weights: list[np.ndarray]) -> Segment:
-    constants = (*weights, folder.shape.gated, folder.shape.epsilon)
+    constants: tuple[Any, ...] = (*weights, folder.shape.gated, folder.shape.epsilon)
     return lambda x, attended: (x, dense.segment(x, attended, *constants))
 
 

@@ -3,6 +3,7 @@
 from collections import deque
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,9 +45,7 @@ class Worker:
     def _start(self, job: Job) -> None:
         request, lane = job.request, self._free.pop()
         self.running[lane] = job.future
-        job.future.add_done_callback(
-            lambda future: future.cancelled() and self._cancelled.append((lane, future))
-        )
+        job.future.add_done_callback(partial(self._note_cancellation, lane))
         try:
             self._runner.start(self._caches, lane, request)
         except Exception as error:
@@ -62,6 +61,10 @@ class Worker:
             max_tokens=request.max_tokens,
             margin=request.margin,
         )
+
+    def _note_cancellation(self, lane: int, future: Future[Output]) -> None:
+        if future.cancelled():
+            self._cancelled.append((lane, future))
 
     def _step(self) -> None:
         search, end_token = self._search, self._runner.shape.end_token

@@ -33,7 +33,7 @@ class Service(ChemScribeServiceServicer):
     async def _transcribe(
         self, request: TranscribeRequest | TranscribeStreamRequest
     ) -> TranscribeResponse:
-        """Cancelling this, as gRPC does when a call is cancelled or late, frees the engine's lanes."""
+        """gRPC cancels this when its call is cancelled or late, which frees the lanes."""
         text, beams = request.text, request.beams if request.HasField("beams") else None
         try:
             if len(text) <= _INLINE_CHARACTERS:

@@ -9,6 +9,7 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 from chemscribe.tasks.words import Word
+from chemscribe_export.errors import ModelError
 
 # The model points at a word and need not read all of a very long one: it sees both ends.
 _HEAD, _TAIL = 24, 8
@@ -41,7 +42,9 @@ class WordTokenizer:
         self._cached = lru_cache(maxsize=1 << 15)(self._tokenize)
 
     def token_id(self, token: str) -> int:
-        return int(self._tokenizer.token_to_id(token))
+        if (found := self._tokenizer.token_to_id(token)) is None:
+            raise ModelError(f"the tokenizer has no {token}, so it is not T5's")
+        return found
 
     def count(self, word: Word) -> int:
         return sum(map(len, self._cached(word.lead, word.core, word.trail)))

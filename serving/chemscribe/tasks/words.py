@@ -13,7 +13,7 @@ _JOINT = re.compile(
     rf"|(?<=[glL],)(?=\d[\d.]*\s?{_UNIT}\b)"
     r"|(?<=°/)(?=\d)|(?<=°C/)(?=\d)"
 )
-_BRACKETS = {"(": ")", "[": "]"}
+_CLOSERS, _OPENERS = {"(": ")", "[": "]"}, {")": "(", "]": "["}
 _MAX_TRIM = 8
 _NEVER_ENDS = re.compile(
     r"ca|approx|e\.g|i\.e|vs|cf|no|fig|ref|conc|concd|sat|satd|aq|anhyd|abs|[mb]\.p"
@@ -55,19 +55,19 @@ def _peel(word: str) -> tuple[str, str, str]:
         core = word[start:end]
         if not core:
             break
-        if core[-1] in '.,;:!?"”/':
+        if core[-1] in '.,;:!?"”/' or _unpaired(core, core[-1], _OPENERS):
             end -= 1
-        elif core[0] in '"“•' or any(
-            core[0] == a and core.count(a) > core.count(b) for a, b in _BRACKETS.items()
-        ):
+        elif core[0] in '"“•' or _unpaired(core, core[0], _CLOSERS):
             start += 1
-        elif any(core[-1] == b and core.count(b) > core.count(a) for a, b in _BRACKETS.items()):
-            end -= 1
         elif core[0] == "(" and core.find(")") == len(core) - 1:
             start, end = start + 1, end - 1
         else:
             break
     return word[:start], word[start:end], word[end:]
+
+
+def _unpaired(core: str, bracket: str, partners: dict[str, str]) -> bool:
+    return bracket in partners and core.count(bracket) > core.count(partners[bracket])
 
 
 def ends_sentence(word: Word, following: Word) -> bool:
