@@ -61,7 +61,7 @@ def test_the_trained_model(torch, exported):
 @pytest.mark.parametrize(
     "changes",
     [
-        {"num_decoder_layers": 3},
+        {"num_layers": 3, "num_decoder_layers": 2},
         {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False, "num_heads": 3},
         {
             "d_model": 32,

@@ -4,9 +4,11 @@ import atexit
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import get_args
+
+import numpy as np
 
 from chemscribe.engine.engine import Engine
 from chemscribe.engine.segments import Precision
@@ -22,6 +24,7 @@ from chemscribe.v1.score_pb2 import ScoreResponse
 from chemscribe.v1.service_pb2 import TranscribeResponse
 from chemscribe_export.folder import ModelFolder
 from chemscribe_export.store import ADAPTERS, open_model
+from chemscribe_kernels import constraint
 
 
 class ChemScribe(Interface):
@@ -44,8 +47,13 @@ class ChemScribe(Interface):
             raise InputError(f"threads must be at least 1, not {threads}")
 
         def load(folder: ModelFolder) -> TranscribeTask:
-            tokenizer = WordTokenizer(folder.file("tokenizer.json"))
-            engine = Engine(T5Runner(folder, precision), build_grammar(tokenizer), threads)
+            # Checking the weights releases the GIL, so it overlaps with Numba's slow first call.
+            with ThreadPoolExecutor(1) as pool:
+                runner = pool.submit(T5Runner, folder, precision)
+                tokenizer = WordTokenizer(folder.file("tokenizer.json"))
+                grammar = build_grammar(tokenizer)
+                constraint.start(grammar, np.empty(constraint.STATE_SIZE, np.int64))
+            engine = Engine(runner.result(), grammar, threads)
             return TranscribeTask(engine, tokenizer, f"{folder.version}-{precision}")
 
         path = model or os.environ.get("CHEMSCRIBE_MODEL") or ADAPTERS / "transcribe"

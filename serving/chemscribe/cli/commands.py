@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs, to keep start-up short."""
 
+import gc
 import sys
 from argparse import Namespace
 from dataclasses import fields
@@ -19,11 +20,17 @@ def _model_options(arguments: Namespace) -> dict[str, Any]:
 
 
 def _local(arguments: Namespace) -> "ChemScribe":
-    from chemscribe.cli.progress import announce_compilation
-    from chemscribe.local import ChemScribe
+    # Start-up makes many objects and no garbage. Collections then and at exit cost 0.3 s.
+    gc.disable()
+    try:
+        from chemscribe.cli.progress import announce_compilation
+        from chemscribe.local import ChemScribe
 
-    announce_compilation()
-    return ChemScribe(**_model_options(arguments))
+        announce_compilation()
+        return ChemScribe(**_model_options(arguments))
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _interface(arguments: Namespace) -> "Interface":

@@ -67,8 +67,10 @@ def print_operations(result: TranscribeResponse, title: str | None) -> None:
     )
     for number, operation in enumerate(result.operations, 1):
         rows = [(_shown(r.name, "green"), Text(", ").join(_values(r))) for r in operation.reagents]
-        if own := _values(operation):
-            rows.append((Text(), Text(", ").join(own)))
+        own = _values(operation)
+        if len(rows) == 1 and not rows[0][1] and own:
+            rows = [(rows[0][0], own.pop(0))]
+        rows += [(Text(), value) for value in own]
         for i, row in enumerate(rows):
             table.add_row(*(("", "") if i else (str(number), _name(operation.type))), *row)
     console.print(table)
