@@ -67,9 +67,9 @@ def _ours(
             return scribe.transcribe(batch, beams=beams)
 
         transcribe(texts[:2])
-        warm_up = scribe.task.engine.output_tokens
+        warm_up = scribe.task.engine.status().output_tokens
         results, row = _measure(transcribe, texts)
-        tokens = scribe.task.engine.output_tokens - warm_up
+        tokens = scribe.task.engine.status().output_tokens - warm_up
         row |= _latency(transcribe, texts[:singles]) | {"output_tokens": tokens}
     return [result.notation for result in results], row | {"settings": "defaults"}
 

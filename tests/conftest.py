@@ -1,4 +1,5 @@
 import os
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -7,11 +8,12 @@ import pytest
 import chemscribe
 from chemscribe_export.base import DEFAULT_BASE, fetch_base
 from chemscribe_export.store import ADAPTERS, Origin
+from servers import ENGINES, FaultyServer
 
 
 def missing(part):
     """A user's machine may lack a part. .ci/run sets this variable, because CI may not."""
-    (pytest.fail if os.environ.get("CHEMSCRIBE_NO_SKIPS") else pytest.skip)(f"needs {part}")
+    (pytest.fail if os.environ.get("TESTS_MAY_NOT_SKIP") else pytest.skip)(f"needs {part}")
 
 
 @pytest.fixture(scope="session")
@@ -28,6 +30,12 @@ def torch():
     import torch
 
     return torch
+
+
+@pytest.fixture(scope="session")
+def triton():
+    if sys.platform != "linux" or sys.version_info >= (3, 14) or not find_spec("tritonclient"):
+        missing("Triton: Linux, Python up to 3.13 and the 'triton' extra")
 
 
 @pytest.fixture(scope="session")
@@ -63,3 +71,24 @@ def tiny_base(torch, base, tmp_path_factory):
         return folder
 
     return make
+
+
+@pytest.fixture(scope="session", params=ENGINES)
+def engine_flags(request, scribe):
+    if request.param == "triton":
+        request.getfixturevalue("triton")
+    return ENGINES[request.param]
+
+
+@pytest.fixture(scope="session")
+def running_server(engine_flags):
+    limits = ["--max-tokens", "2048", "--keepalive-seconds", "2", "--threads", "1"]
+    with FaultyServer("serve", *engine_flags, *limits) as server:
+        yield server
+
+
+@pytest.fixture
+def server(running_server, scribe):
+    """A shared gateway, embedded and then through Triton, which each test must leave in order."""
+    yield running_server
+    running_server.assert_recovered(scribe)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from chemscribe.engine.cache import Caches
+from chemscribe.engine.cache import Biases, HostCaches
 from chemscribe_export.folder import Shape
-from chemscribe_kernels.attention import attend_all, attend_cached
+from chemscribe_kernels.attention import attend_all
 
 HEADS, LAYERS = 3, 2
 
@@ -29,7 +29,10 @@ def test_attend_all(count, size):
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-5), (np.int8, 0.04)])
 def test_attend_cached_follows_each_rows_own_source_and_ancestors(size, dtype, tolerance):
     random, inner, nodes = np.random.default_rng(0), HEADS * size, 40
-    caches = Caches(4, Shape(1, LAYERS, HEADS, size, False, 1e-6, 0, 1), dtype)
+    bias = random.normal(size=(HEADS, 6)).astype(np.float32)
+    caches = HostCaches(
+        4, Shape(1, LAYERS, HEADS, size, False, 1e-6, 0, 1), Biases(None, bias), dtype
+    )
     sources = {3: 1, 0: 16, 2: 37}
     memory = {
         lane: random.normal(0, 0.5, (n, 2 * LAYERS * inner)).astype(np.float32)
@@ -38,15 +41,11 @@ def test_attend_cached_follows_each_rows_own_source_and_ancestors(size, dtype, t
     for lane in sources:
         caches.open(lane, memory[lane], nodes)
     parents = np.maximum(np.arange(nodes) - random.integers(1, 3, (4, nodes)), -1).astype(np.int32)
-    bias = random.normal(size=(HEADS, 6)).astype(np.float32)
     history = random.normal(0, 0.5, (nodes, len(sources), 3 * inner)).astype(np.float32)
     for node, x in enumerate(history):
         rows = np.array([list(sources), [node] * len(sources)], np.int32)
-        shared = (1, rows, parents, caches.table, caches.like, bias)
-        own, cross = (
-            attend_cached(x, *shared, True),
-            attend_cached(x[:, :inner].copy(), *shared, False),
-        )
+        caches.begin_step(rows, parents)
+        own, cross = caches.attend(x, 1, True), caches.attend(x[:, :inner].copy(), 1, False)
         for row, lane in enumerate(sources):
             path = [node]
             while parents[lane, path[-1]] >= 0:

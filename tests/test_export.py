@@ -26,7 +26,7 @@ def flip_a_byte(path):
 
 def test_every_graph_is_valid_and_uses_standard_operators(exported):
     paths = list(exported.glob("*/*.onnx"))
-    assert len(paths) == 2 * (7 + 13)
+    assert len(paths) == 3 * (7 + 13)
     for path in paths:
         model = onnx.load(path)
         onnx.checker.check_model(model, full_check=True)

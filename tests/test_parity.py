@@ -5,7 +5,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from chemscribe.engine.device import Device
 from chemscribe.engine.engine import Engine
+from chemscribe.engine.options import Options
 from chemscribe.engine.request import Request
 from chemscribe.engine.t5 import T5Runner
 from chemscribe.tasks.tokens import WordTokenizer
@@ -17,8 +19,8 @@ from samples import PROCEDURES
 
 
 def run(folder, precision, sources, beams, max_tokens):
-    runner = T5Runner(ModelFolder(folder), precision)
-    with closing(Engine(runner, np.zeros((1, 4), np.int64))) as engine:
+    runner = T5Runner(ModelFolder(folder), precision, Device())
+    with closing(Engine(runner, np.zeros((1, 4), np.int64), "test", Options())) as engine:
         requests = [
             Request(np.array([s, s], np.int32), max_tokens, beams, constrained=False)
             for s in sources

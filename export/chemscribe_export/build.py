@@ -26,9 +26,9 @@ def build(checkpoint: Checkpoint, version: str, folder: Path) -> None:
     for name, segment in track(
         t5.segments(checkpoint), "Building the model", count, console=Console(stderr=True)
     ):
-        for precision in ("fp32", "int8"):
+        for precision in ("fp32", "bf16", "int8"):
             (folder / precision).mkdir(exist_ok=True)
-            graph = build_graph(name, segment, shape, int8=precision == "int8")
+            graph = build_graph(name, segment, shape, precision)
             onnx.save(graph, folder / precision / f"{name}.onnx")
         packed[name] = pack(segment, shape.gated)
     if all(packed.values()):

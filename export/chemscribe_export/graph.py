@@ -1,7 +1,8 @@
-"""Write a segment as an ONNX graph of standard operators, in fp32 or int8."""
+"""Write a segment as an ONNX graph of standard operators, in fp32, bf16 or int8."""
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
@@ -14,12 +15,12 @@ from chemscribe_kernels.int8_weights import quantise
 _OPSET, _IR_VERSION = 17, 8
 
 
-def build_graph(name: str, segment: Segment, shape: Shape, int8: bool) -> onnx.ModelProto:
+def build_graph(name: str, segment: Segment, shape: Shape, precision: str) -> onnx.ModelProto:
     """Inputs `x` and `attended`, outputs `out` and `residual`, all [rows, width] in float32.
 
     A stack's first segment leaves the residual stream alone, and has only `x` and `out`.
     """
-    builder = _Builder(shape, int8)
+    builder = _Builder(shape, precision)
     width = len(segment.gain)
     x, inputs = "x", {"x": width}
     outputs = {"out": width if segment.projection is None else segment.projection.shape[1]}
@@ -51,10 +52,10 @@ def build_graph(name: str, segment: Segment, shape: Shape, int8: bool) -> onnx.M
 
 
 class _Builder:
-    def __init__(self, shape: Shape, int8: bool) -> None:
+    def __init__(self, shape: Shape, precision: str) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
-        self._shape, self._int8 = shape, int8
+        self._shape, self._precision = shape, precision
 
     def node(
         self, path: str, operator: str, *inputs: str | float | np.ndarray, **attributes: Any
@@ -76,8 +77,13 @@ class _Builder:
         return self.node(path, "Mul", self.node(path, "Div", x, root), gain)
 
     def linear(self, path: str, x: str, weights: Floats) -> str:
-        if not self._int8:
+        if self._precision == "fp32":
             return self.node(path, "MatMul", x, weights)
+        if self._precision == "bf16":
+            # Only the products: providers' bf16 coverage of other operators has gaps.
+            narrow = self.node(path, "Cast", x, to=TensorProto.BFLOAT16)
+            product = self.node(path, "MatMul", narrow, weights.astype(ml_dtypes.bfloat16))
+            return self.node(path, "Cast", product, to=TensorProto.FLOAT)
         # A scale for each row. DynamicQuantizeMatMul takes one for the batch, which would make an
         # answer depend on its batch-mates.
         peak = self.node(path, "ReduceMax", self.node(path, "Abs", x), axes=[1])

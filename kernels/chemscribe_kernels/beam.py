@@ -18,7 +18,7 @@ Int32s = NDArray[np.int32]
 Int64s = NDArray[np.int64]
 
 # Columns of `Search.counts`. The live hypotheses are always the last LIVE of the NODES nodes.
-SOURCE_LENGTH, BEAMS, MAX_TOKENS, CONSTRAINED, NODES, LIVE, DEPTH, ENDED, FAILED = range(9)
+SOURCE_LENGTH, BEAMS, MAX_TOKENS, CONSTRAINED, NODES, LIVE, DEPTH, ENDED, FAILED, URGENT = range(10)
 # Columns of `Search.scores`.
 MARGIN, BEST_TOTAL = range(2)
 
@@ -26,7 +26,7 @@ MARGIN, BEST_TOTAL = range(2)
 class Search(NamedTuple):
     """The state of every lane. A lane's last node is kept for the end of its best answer."""
 
-    counts: Int32s  # [lanes, 9]
+    counts: Int32s  # [lanes, 10]
     scores: Floats  # [lanes, 2]
     source: Int32s  # [lanes, 2, source tokens], for the constraint
     tokens: Int32s  # [lanes, nodes]
@@ -39,7 +39,7 @@ class Search(NamedTuple):
 def new_search(lanes: int, beams: int, source_tokens: int, output_tokens: int) -> Search:
     nodes = (lanes, 2 + beams * output_tokens)
     return Search(
-        np.zeros((lanes, 9), np.int32),
+        np.zeros((lanes, 10), np.int32),
         np.zeros((lanes, 2), np.float32),
         np.zeros((lanes, 2, source_tokens), np.int32),
         np.zeros(nodes, np.int32),
@@ -60,9 +60,11 @@ def begin(
     beams: int,
     max_tokens: int,
     margin: float,
+    urgent: bool,
 ) -> None:
     """Overwrite a lane. Hypotheses that fall `margin` nats behind the best are dropped."""
-    search.counts[lane] = (source.shape[1], beams, max_tokens, grammar is not None, 1, 1, 0, 0, 0)
+    settings = (source.shape[1], beams, max_tokens, grammar is not None)
+    search.counts[lane] = (*settings, 1, 1, 0, 0, 0, urgent)
     search.scores[lane] = (margin, -np.inf)
     search.source[lane, :, : source.shape[1]] = source
     search.tokens[lane, 0], search.parents[lane, 0], search.totals[lane, 0] = start_token, -1, 0
@@ -82,16 +84,34 @@ def answer(search: Search, lane: int) -> tuple[list[int], list[float]]:
 
 
 @kernel
-def live_rows(search: Search) -> Int32s:
-    """[3, m]: the lane, node and token of every live hypothesis, lane by lane."""
+def live_rows(search: Search, urgent_only: bool) -> Int32s:
+    """[3, m]: the lane, node and token of each live hypothesis, lane by lane."""
     rows = np.empty((3, search.counts[:, LIVE].sum()), np.int32)
     row = 0
     for lane in range(len(search.counts)):
+        if urgent_only and not search.counts[lane, URGENT]:
+            continue
         nodes = search.counts[lane, NODES]
         for node in range(nodes - search.counts[lane, LIVE], nodes):
             rows[0, row], rows[1, row], rows[2, row] = lane, node, search.tokens[lane, node]
             row += 1
-    return rows
+    return rows[:, :row].copy()
+
+
+@kernel
+def ancestry(rows: Int32s, parents: Int32s) -> tuple[Int32s, Int32s]:
+    """The nodes from the root to each row's own, padded with the root, and their number."""
+    depths = np.zeros(rows.shape[1], np.int32)
+    for row in range(len(depths)):
+        node = rows[1, row]
+        while node >= 0:
+            depths[row], node = depths[row] + 1, parents[rows[0, row], node]
+    paths = np.zeros((len(depths), depths.max()), np.int32)
+    for row in range(len(depths)):
+        node = rows[1, row]
+        for depth in range(depths[row] - 1, -1, -1):
+            paths[row, depth], node = node, parents[rows[0, row], node]
+    return paths, depths
 
 
 @inline
@@ -130,21 +150,20 @@ def _make_room(ranked: Floats, count: int, room: int, score: float) -> int:
 
 @kernel
 def advance(
-    search: Search, hidden: Floats, head: Floats, grammar: Int64s, end_token: int
+    search: Search, rows: Int32s, hidden: Floats, head: Floats, grammar: Int64s, end_token: int
 ) -> Int32s:
-    """Extend every lane by one token, in place, and return the lanes that have just finished.
+    """Extend the lanes in `rows` by one token, in place, and return those that have finished.
 
-    hidden: [m, d], in the order of `live_rows`; head: [vocabulary, d].
+    rows: from `live_rows`; hidden: [m, d]; head: [vocabulary, d].
     """
     most = 2 * search.ended.shape[1]
     room = max(len(head), search.source.shape[2] + len(grammar))
     options, logs = np.empty(room, np.int32), np.empty(room, np.float32)
     ranked, picks = np.empty(most, np.float32), np.empty((most, 2), np.int32)
     finished, done, row = np.empty(len(search.counts), np.int32), 0, 0
-    for lane in range(len(search.counts)):
+    while row < rows.shape[1]:
+        lane = rows[0, row]
         counts = search.counts[lane]
-        if counts[LIVE] == 0:
-            continue
         source = search.source[lane, :, : counts[SOURCE_LENGTH]]
         wanted, drawn = 2 * counts[BEAMS], 0
         for beam in range(counts[LIVE]):

@@ -1,10 +1,15 @@
 """A gateway's client, with the methods of the local model."""
 
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 import grpc
+from google.rpc.error_details_pb2 import BadRequest, RetryInfo
+from grpc_status import rpc_status
 
 from chemscribe.errors import InputError, ServerError
 from chemscribe.interface import Interface, Progress, as_list
@@ -16,11 +21,38 @@ from chemscribe.v1.service_pb2_grpc import ChemScribeServiceStub
 
 
 class Client(Interface):
-    """Safe to share between threads. `timeout` is each call's deadline, in seconds."""
+    """Safe to share between threads. `timeout` is each call's deadline, in seconds.
 
-    def __init__(self, address: str = "127.0.0.1:50051", *, timeout: float | None = None) -> None:
-        self._address, self._timeout = address, timeout
-        self._channel = grpc.insecure_channel(address, [("grpc.max_receive_message_length", -1)])
+    `tls` trusts the public authorities, and `tls_ca` a private one. `tls_cert` and `tls_key` are
+    for mutual TLS. All three are paths of PEM files, and imply `tls`.
+    """
+
+    def __init__(
+        self,
+        address: str = "127.0.0.1:50051",
+        *,
+        timeout: float | None = None,
+        token: str | None = None,
+        tls: bool = False,
+        tls_ca: str | Path | None = None,
+        tls_cert: str | Path | None = None,
+        tls_key: str | Path | None = None,
+    ) -> None:
+        if bool(tls_cert) != bool(tls_key):
+            raise InputError("a client certificate and its key go together")
+        if token is not None and not re.fullmatch("[!-~]+", token):
+            raise InputError("a token is one word of printable ASCII")
+        self._address = address
+        metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        self._call: dict[str, Any] = {"timeout": timeout, "metadata": metadata}
+        options = [("grpc.max_receive_message_length", -1)]
+        files = [Path(path).read_bytes() if path else None for path in (tls_ca, tls_key, tls_cert)]
+        if tls or any(files):
+            self._channel = grpc.secure_channel(
+                address, grpc.ssl_channel_credentials(*files), options
+            )
+        else:
+            self._channel = grpc.insecure_channel(address, options)
         self._stub = ChemScribeServiceStub(self._channel)
 
     @contextmanager
@@ -28,18 +60,22 @@ class Client(Interface):
         try:
             yield
         except grpc.RpcError as error:
-            if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
-                raise InputError(error.details()) from None
-            code = error.code().name
-            raise ServerError(f"{self._address}: {code}: {error.details()}", code) from None
+            status, bad, retry = rpc_status.from_call(error), BadRequest(), RetryInfo()
+            for detail in status.details if status else ():
+                _ = detail.Unpack(bad) or detail.Unpack(retry)
+            code, message = error.code().name, error.details() or ""
+            if code == "INVALID_ARGUMENT":
+                raise InputError(
+                    message, next((v.field for v in bad.field_violations), None)
+                ) from None
+            delay = retry.retry_delay.ToMilliseconds() / 1000 or None
+            raise ServerError(f"{self._address}: {code}: {message}", code, delay) from None
 
     def _transcribe_one(self, text: str, beams: int | None) -> TranscribeResponse:
         check_text(text)
         check_beams(beams)
         with self._errors():
-            return self._stub.Transcribe(
-                TranscribeRequest(text=text, beams=beams), timeout=self._timeout
-            )
+            return self._stub.Transcribe(TranscribeRequest(text=text, beams=beams), **self._call)
 
     def transcribe_stream(
         self, texts: Iterable[str], *, beams: int | None = None, progress: Progress | None = None
@@ -63,7 +99,7 @@ class Client(Interface):
             except Exception as error:  # gRPC runs this on a thread of its own, and would hide it.
                 raised.append(error)
 
-        call = self._stub.TranscribeStream(requests(), timeout=self._timeout)
+        call = self._stub.TranscribeStream(requests(), **self._call)
         try:
             with self._errors():
                 for response in call:
@@ -79,7 +115,7 @@ class Client(Interface):
     def score(self, predicted: str | Iterable[str], gold: str | Iterable[str]) -> ScoreResponse:
         request = ScoreRequest(predicted=as_list(predicted), gold=as_list(gold))
         with self._errors():
-            return self._stub.Score(request, timeout=self._timeout)
+            return self._stub.Score(request, **self._call)
 
     def close(self) -> None:
         self._channel.close()

@@ -1,30 +1,18 @@
 """The models, in this process."""
 
 import atexit
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from pathlib import Path
-from typing import get_args
 
-import numpy as np
-
-from chemscribe.engine.engine import Engine
-from chemscribe.engine.segments import Precision
-from chemscribe.engine.t5 import T5Runner
-from chemscribe.errors import InputError
+from chemscribe.engine.options import Options
 from chemscribe.interface import Interface, Progress
 from chemscribe.limits import READ_AHEAD, check_beams, weight
 from chemscribe.results import failure
-from chemscribe.tasks.tokens import WordTokenizer
-from chemscribe.tasks.transcribe.labels import build_grammar
-from chemscribe.tasks.transcribe.task import TranscribeTask
+from chemscribe.tasks.transcribe.loading import load_embedded
 from chemscribe.v1.score_pb2 import ScoreResponse
 from chemscribe.v1.service_pb2 import TranscribeResponse
-from chemscribe_export.folder import ModelFolder
-from chemscribe_export.store import ADAPTERS, open_model
-from chemscribe_kernels import constraint
 
 
 class ChemScribe(Interface):
@@ -38,30 +26,16 @@ class ChemScribe(Interface):
         self,
         model: str | Path | None = None,
         *,
-        precision: Precision = "int8",
+        device: str = "cpu",
+        precision: str | None = None,
         threads: int | None = None,
     ) -> None:
-        if precision not in get_args(Precision):
-            raise InputError(f"precision must be one of {', '.join(get_args(Precision))}")
-        if threads is not None and threads < 1:
-            raise InputError(f"threads must be at least 1, not {threads}")
-
-        def load(folder: ModelFolder) -> TranscribeTask:
-            # Checking the weights releases the GIL, so it overlaps with Numba's slow first call.
-            with ThreadPoolExecutor(1) as pool:
-                runner = pool.submit(T5Runner, folder, precision)
-                tokenizer = WordTokenizer(folder.file("tokenizer.json"))
-                grammar = build_grammar(tokenizer)
-                constraint.start(grammar, np.empty(constraint.STATE_SIZE, np.int64))
-            engine = Engine(runner.result(), grammar, threads)
-            return TranscribeTask(engine, tokenizer, f"{folder.version}-{precision}")
-
-        path = model or os.environ.get("CHEMSCRIBE_MODEL") or ADAPTERS / "transcribe"
-        self.task = open_model(Path(path), load)
+        options = Options(Path(model) if model else None, device, precision, threads)
+        self.task, self._engine = load_embedded(options)
         atexit.register(self.close)
 
     def _transcribe_one(self, text: str, beams: int | None) -> TranscribeResponse:
-        future = self.task.submit(text, beams)
+        future = self.task.submit(text, beams, interactive=True)
         try:
             return future.result()
         finally:
@@ -83,7 +57,7 @@ class ChemScribe(Interface):
 
         try:
             for text in texts:
-                started.append((self.task.submit(text, beams, progress), weight(text)))
+                started.append((self.task.submit(text, beams, progress=progress), weight(text)))
                 ahead += weight(text)
                 while started and (ahead >= READ_AHEAD or started[0][0].done()):
                     yield oldest()
@@ -100,4 +74,4 @@ class ChemScribe(Interface):
 
     def close(self) -> None:
         atexit.unregister(self.close)
-        self.task.engine.close()
+        self._engine.close()

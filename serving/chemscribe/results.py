@@ -1,29 +1,33 @@
 """Helpers for result messages."""
 
 import json
-import logging
 from collections.abc import Iterator
 
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
+from google.rpc.code_pb2 import Code
 
-from chemscribe.errors import InputError
+from chemscribe.errors import InputError, ServerError
 from chemscribe.v1.operations_pb2 import Value
 from chemscribe.v1.service_pb2 import Error, TranscribeResponse
 
-log = logging.getLogger(__name__)
 
-INVALID_ARGUMENT, INTERNAL = 3, 13
+def status_of(error: BaseException) -> tuple[str, str]:
+    """A gRPC code's name, and a message. An unexpected error's own words may quote the input, so
+    they are left out."""
+    if isinstance(error, InputError):
+        return "INVALID_ARGUMENT", str(error)
+    if isinstance(error, ServerError):
+        return error.code, str(error)
+    return "INTERNAL", f"the model failed on this input ({type(error).__name__})"
 
 
 def failure(error: BaseException) -> TranscribeResponse:
-    """The result of an input that failed. An unexpected error's own words may quote the input, so
-    they go to neither the caller nor the log."""
-    if isinstance(error, InputError):
-        return TranscribeResponse(error=Error(code=INVALID_ARGUMENT, message=str(error)))
-    log.error("an input failed with %s", type(error).__name__)
-    message = f"the model failed on this input ({type(error).__name__})"
-    return TranscribeResponse(error=Error(code=INTERNAL, message=message))
+    """The result of one input among many. An error that is not that input's own is raised."""
+    code, message = status_of(error)
+    if code not in ("INVALID_ARGUMENT", "INTERNAL"):
+        raise error
+    return TranscribeResponse(error=Error(code=Code.Value(code), message=message))
 
 
 def to_json(message: Message) -> str:

@@ -16,7 +16,11 @@ if TYPE_CHECKING:
 
 
 def _model_options(arguments: Namespace) -> dict[str, Any]:
-    return {k: v for k in ("model", "precision", "threads") if (v := getattr(arguments, k, None))}
+    return {
+        k: v
+        for k in ("model", "device", "precision", "threads")
+        if (v := getattr(arguments, k, None))
+    }
 
 
 def _local(arguments: Namespace) -> "ChemScribe":
@@ -42,7 +46,14 @@ def _interface(arguments: Namespace) -> "Interface":
         )
     from chemscribe.client import Client
 
-    return Client(arguments.server)
+    return Client(
+        arguments.server,
+        token=arguments.token_file and read_text(arguments.token_file).strip(),
+        tls=arguments.tls,
+        tls_ca=arguments.tls_ca,
+        tls_cert=arguments.tls_cert,
+        tls_key=arguments.tls_key,
+    )
 
 
 def transcribe(arguments: Namespace) -> int:
@@ -101,23 +112,6 @@ def score(arguments: Namespace) -> int:
         print(to_json(scores))
     else:
         print_scores(scores)
-    return 0
-
-
-def serve(arguments: Namespace) -> int:
-    """Serve gRPC on loopback."""
-    import asyncio
-
-    from chemscribe.gateway.server import serve
-
-    with _local(arguments) as model:
-        asyncio.run(
-            serve(
-                model.task,
-                arguments.port,
-                lambda address: print(f"Serving on {address}", flush=True),
-            )
-        )
     return 0
 
 

@@ -1,7 +1,11 @@
 """What goes into the engine, what comes out, and its limits."""
 
 import math
+from collections.abc import Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,3 +49,34 @@ class Output:
     tokens: list[int]
     log_probabilities: list[float]
     complete: bool
+
+
+@dataclass(frozen=True)
+class Status:
+    healthy: bool
+    running: int = 0
+    waiting_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Backend(Protocol):
+    """An engine, in this process or in Triton. `version` names its model, device and precision."""
+
+    version: str
+
+    def submit(self, requests: Sequence[Request], urgent: bool = False) -> list[Future[Output]]:
+        """Start one text's requests. Urgent ones go before the others."""
+
+    def status(self) -> Status: ...
+
+
+Result = TypeVar("Result")
+
+
+def settle(future: Future[Result], outcome: Result | Exception) -> None:
+    """Give a future its outcome, unless it has been cancelled or has failed meanwhile."""
+    with suppress(InvalidStateError):
+        if isinstance(outcome, Exception):
+            future.set_exception(outcome)
+        else:
+            future.set_result(outcome)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chemscribe.engine.cache import Caches
+from chemscribe.engine.device import Device
 from chemscribe.engine.request import Request
 from chemscribe_export.folder import Shape
 
@@ -14,9 +15,10 @@ class Runner(Protocol):
     """Holds weights only, so that every worker can share one."""
 
     shape: Shape
+    device: Device
     head: NDArray[np.float32]
 
-    def new_caches(self, lanes: int) -> Caches: ...
+    def new_caches(self) -> Caches: ...
 
     def start(self, caches: Caches, lane: int, request: Request) -> None:
         """Read a request's source into its lane's cache."""

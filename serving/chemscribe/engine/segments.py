@@ -1,30 +1,32 @@
 """Run a model's segments: on ONNX Runtime, or for int8 on x86, on the fused kernel."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from safetensors import safe_open
 
+from chemscribe.engine.device import Buffer, Device
 from chemscribe_export.folder import ModelFolder
 from chemscribe_kernels import dense
 from chemscribe_kernels.int8_tile import INSTRUCTION_SET, LINE
 
-Floats = NDArray[np.float32]
 # (residual stream, attention's output) -> (residual stream, projection). May overwrite the first.
-Segment = Callable[[Floats, Floats], tuple[Floats, Floats]]
-Precision = Literal["int8", "int8-onnx", "fp32"]
+Segment = Callable[[Buffer, Buffer], tuple[Buffer, Buffer]]
 
 _PACKED = "int8/packed.safetensors"
 _PARTS = ("output", "feed_gain", "up", "down", "gain", "projection")
 
 
-def load_segments(folder: ModelFolder, precision: Precision, names: list[str]) -> list[Segment]:
+def load_segments(
+    folder: ModelFolder, precision: str, names: list[str], device: Device
+) -> list[Segment]:
     if precision == "int8" and INSTRUCTION_SET != "portable" and folder.has(_PACKED):
         weights = _read_aligned(folder)
         return [_fused(folder, [weights[f"{name}.{part}"] for part in _PARTS]) for name in names]
-    return [_graph(folder, f"{precision.removesuffix('-onnx')}/{name}.onnx") for name in names]
+    from chemscribe.engine.graph import Graph
+
+    return [Graph(folder, f"{precision.removesuffix('-onnx')}/{name}", device) for name in names]
 
 
 def _read_aligned(folder: ModelFolder) -> dict[str, np.ndarray]:
@@ -46,18 +48,3 @@ def _read_aligned(folder: ModelFolder) -> dict[str, np.ndarray]:
 def _fused(folder: ModelFolder, weights: list[np.ndarray]) -> Segment:
     constants: tuple[Any, ...] = (*weights, folder.shape.gated, folder.shape.epsilon)
     return lambda x, attended: (x, dense.segment(x, attended, *constants))
-
-
-def _graph(folder: ModelFolder, name: str) -> Segment:
-    import onnxruntime
-
-    # The engine has a worker on each core, so a session needs no threads of its own.
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.enable_mem_pattern = options.enable_cpu_mem_arena = False
-    session = onnxruntime.InferenceSession(folder.file(name), options, ["CPUExecutionProvider"])
-    if len(session.get_inputs()) == 1:
-        return lambda x, _: (x, session.run(["out"], {"x": x})[0])
-    return lambda x, attended: tuple(
-        session.run(["residual", "out"], {"x": x, "attended": attended})
-    )

@@ -1,60 +1,127 @@
-"""Start and stop the gRPC server."""
+"""Start the gRPC server, keep its health true, and drain it."""
 
 import asyncio
+import gc
+import logging
 import signal
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
+from contextlib import suppress
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2_grpc
+from grpc_health.v1.health_pb2 import HealthCheckResponse
 from grpc_reflection.v1alpha import reflection
+from prometheus_client import start_http_server
 
+from chemscribe.engine.options import Options
 from chemscribe.errors import ChemScribeError
+from chemscribe.gateway.engines import running_task
+from chemscribe.gateway.security import BearerTokens, server_credentials
 from chemscribe.gateway.service import Service
+from chemscribe.gateway.settings import Settings
+from chemscribe.gateway.work import Work
 from chemscribe.limits import MAX_MESSAGE_BYTES
+from chemscribe.network import join_address
 from chemscribe.tasks.score import score
-from chemscribe.tasks.transcribe.task import TranscribeTask
 from chemscribe.v1 import service_pb2, service_pb2_grpc
 
-HOST = "127.0.0.1"
+log = logging.getLogger(__name__)
+
 _SERVICE = service_pb2.DESCRIPTOR.services_by_name["ChemScribeService"].full_name
-_GRACE_SECONDS = 20
+_HEALTH_SECONDS = 0.1
+# How long a gateway whose own engine has stopped goes on saying so, before it exits.
+_FAILED_SECONDS = 2.0
+_MAX_CALLS = 1024
 
 
-@asynccontextmanager
-async def listening(task: TranscribeTask, port: int) -> AsyncIterator[str]:
-    """Serve on loopback, and yield the address. Calls in progress get time to finish afterwards."""
-    # Without the first option, a second server would silently share the port.
+def stop_on_signals() -> asyncio.Event:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
+
+
+async def serve(settings: Settings, options: Options, on_ready: Callable[[str], None]) -> None:
+    """Run until SIGINT or SIGTERM. Raises if an embedded engine fails, to be started afresh."""
+    server, address = _bind(settings)
+    async with running_task(settings.triton, options) as task:
+        work, status = Work(task.engine, settings.max_tokens), health.aio.HealthServicer()
+        service_pb2_grpc.add_ChemScribeServiceServicer_to_server(Service(task, work), server)
+        health_pb2_grpc.add_HealthServicer_to_server(status, server)
+        reflection.enable_server_reflection(
+            [_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+        )
+        if settings.metrics_port is not None:
+            metrics = start_http_server(
+                settings.metrics_port, settings.host, work.metrics.registry
+            )[0]
+            log.info("metrics are served", extra={"fields": {"port": metrics.server_port}})
+        score("[ dry ] N/A: dried &", "[ dry ] N/A: dried &")  # Loads its kernels.
+        gc.freeze()
+
+        async def report(healthy: bool) -> None:
+            for name in ("", _SERVICE):
+                await status.set(
+                    name,
+                    HealthCheckResponse.SERVING if healthy else HealthCheckResponse.NOT_SERVING,
+                )
+
+        stop, announced, healthy = stop_on_signals(), False, False
+        await report(False)
+        await server.start()
+        try:
+            while not stop.is_set():
+                if healthy != task.engine.status().healthy:
+                    await report(healthy := not healthy)
+                if healthy and not announced:
+                    announced = True
+                    on_ready(address)
+                if not healthy and not settings.triton:
+                    await asyncio.sleep(_FAILED_SECONDS)
+                    raise ChemScribeError("the engine has stopped")
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(stop.wait(), _HEALTH_SECONDS)
+            log.info("draining")
+            await report(False)
+            await _drain(work, settings.grace_seconds)
+        finally:
+            await server.stop(1)
+
+
+async def _drain(work: Work, seconds: float) -> None:
+    """The port stays open meanwhile, so that probes see NOT_SERVING and new calls are told why."""
+    work.draining.set()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            while not work.idle:
+                await asyncio.sleep(_HEALTH_SECONDS)
+
+
+def _bind(settings: Settings) -> tuple[grpc.aio.Server, str]:
+    """Before the model loads, so that a wrong setting fails at once."""
+    keepalive = round(1000 * settings.keepalive_seconds)
     server = grpc.aio.server(
-        options=[("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES)]
+        interceptors=[BearerTokens(settings.token_file)] if settings.token_file else [],
+        maximum_concurrent_rpcs=_MAX_CALLS,
+        options=[
+            ("grpc.so_reuseport", 0),  # Otherwise a second server would silently share the port.
+            ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+            ("grpc.keepalive_time_ms", keepalive),
+            ("grpc.keepalive_timeout_ms", keepalive),
+            ("grpc.http2.ping_timeout_ms", keepalive),
+            ("grpc.http2.max_pings_without_data", 0),
+            ("grpc.keepalive_permit_without_calls", 1),
+        ],
     )
-    service_pb2_grpc.add_ChemScribeServiceServicer_to_server(Service(task), server)
-    status = health.aio.HealthServicer()
-    health_pb2_grpc.add_HealthServicer_to_server(status, server)
-    reflection.enable_server_reflection(
-        [_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server
-    )
+    address = join_address(settings.host, settings.port)
     try:
-        port = server.add_insecure_port(f"{HOST}:{port}")
+        if settings.tls_cert and settings.tls_key:
+            credentials = server_credentials(
+                settings.tls_cert, settings.tls_key, settings.tls_client_ca
+            )
+            port = server.add_secure_port(address, credentials)
+        else:
+            port = server.add_insecure_port(address)
     except RuntimeError:
-        raise ChemScribeError(f"cannot listen on {HOST}:{port}; is the port in use?") from None
-    # Load the kernels now, so that the first caller does not wait for them.
-    await asyncio.wrap_future(task.submit("The solid was washed with water."))
-    score("[ dry ] N/A: dried &", "[ dry ] N/A: dried &")
-    await status.set(_SERVICE, health_pb2.HealthCheckResponse.SERVING)
-    await server.start()
-    try:
-        yield f"{HOST}:{port}"
-    finally:
-        await status.enter_graceful_shutdown()
-        await server.stop(_GRACE_SECONDS)
-
-
-async def serve(task: TranscribeTask, port: int, on_ready: Callable[[str], None]) -> None:
-    """Run until SIGINT or SIGTERM."""
-    stop, loop = asyncio.Event(), asyncio.get_running_loop()
-    async with listening(task, port) as address:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(number, stop.set)
-        on_ready(address)
-        await stop.wait()
+        raise ChemScribeError(f"cannot listen on {address}; is the port in use?") from None
+    return server, join_address(settings.host, port)

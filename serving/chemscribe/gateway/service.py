@@ -2,13 +2,17 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import aclosing
+from functools import partial
 from typing import Any
 
-import grpc
 from grpc.aio import ServicerContext
 
-from chemscribe.errors import InputError
-from chemscribe.limits import READ_AHEAD, weight
+from chemscribe.errors import InputError, ServerError
+from chemscribe.gateway.status import abort
+from chemscribe.gateway.stream import in_order
+from chemscribe.gateway.work import Work
+from chemscribe.limits import check_beams, check_text, weight
 from chemscribe.results import failure
 from chemscribe.tasks.score import score
 from chemscribe.tasks.transcribe.task import TranscribeTask
@@ -21,79 +25,90 @@ from chemscribe.v1.service_pb2 import (
 )
 from chemscribe.v1.service_pb2_grpc import ChemScribeServiceServicer
 
-_STATUS = {status.value[0]: status for status in grpc.StatusCode}
+Context = ServicerContext[Any, Any]
+
 # Longer texts are tokenised off the event loop, so that other calls do not wait for them.
 _INLINE_CHARACTERS = 5000
 
 
+def _checked(request: TranscribeRequest | TranscribeStreamRequest) -> tuple[str, int | None]:
+    text, beams = request.text, request.beams if request.HasField("beams") else None
+    check_text(text)
+    check_beams(beams)
+    return text, beams
+
+
 class Service(ChemScribeServiceServicer):
-    def __init__(self, task: TranscribeTask) -> None:
-        self._task = task
+    """gRPC cancels a handler whose call is cancelled or late, and that frees the engine's lanes."""
+
+    def __init__(self, task: TranscribeTask, work: Work) -> None:
+        self._task, self._work = task, work
 
     async def _transcribe(
-        self, request: TranscribeRequest | TranscribeStreamRequest
+        self, text: str, beams: int | None, interactive: bool
     ) -> TranscribeResponse:
-        """gRPC cancels this when its call is cancelled or late, which frees the lanes."""
-        text, beams = request.text, request.beams if request.HasField("beams") else None
+        submit = partial(self._task.submit, text, beams, interactive=interactive)
+        if len(text) <= _INLINE_CHARACTERS:
+            return await asyncio.wrap_future(submit())
+        starting = asyncio.ensure_future(asyncio.to_thread(submit))
         try:
-            if len(text) <= _INLINE_CHARACTERS:
-                return await asyncio.wrap_future(self._task.submit(text, beams))
-            starting = asyncio.ensure_future(asyncio.to_thread(self._task.submit, text, beams))
-            try:
-                return await asyncio.wrap_future(await asyncio.shield(starting))
-            finally:
-                starting.add_done_callback(lambda done: done.exception() or done.result().cancel())
-        except Exception as error:
-            return failure(error)
+            return await asyncio.wrap_future(await asyncio.shield(starting))
+        finally:
+            starting.add_done_callback(lambda done: done.result().cancel())
 
-    async def Transcribe(
-        self, request: TranscribeRequest, context: ServicerContext[Any, Any]
-    ) -> TranscribeResponse:
-        response = await self._transcribe(request)
-        if response.HasField("error"):
-            await context.abort(_STATUS[response.error.code], response.error.message)
-        return response
+    async def Transcribe(self, request: TranscribeRequest, context: Context) -> TranscribeResponse:
+        try:
+            with self._work.counting_refusals("Transcribe"):
+                text, beams = _checked(request)
+                job = partial(self._transcribe, text, beams, interactive=True)
+                running = self._work.start_now("Transcribe", len(text), job)
+            return await running
+        except Exception as error:
+            await abort(context, error)
+
+    async def _transcribe_patiently(self, text: str, beams: int | None) -> TranscribeResponse:
+        """Other gateways can fill a replica's queue. A stream waits that out."""
+        while True:
+            try:
+                return await self._transcribe(text, beams, interactive=False)
+            except ServerError as error:
+                if error.retry_after is None:
+                    raise
+                await asyncio.sleep(error.retry_after)
+
+    async def _start_item(
+        self, request: TranscribeStreamRequest
+    ) -> asyncio.Future[TranscribeResponse]:
+        try:
+            with self._work.counting_refusals("TranscribeStream"):
+                self._work.check_open()
+                text, beams = _checked(request)
+        except InputError as error:
+            refused = asyncio.get_running_loop().create_future()
+            refused.set_result(failure(error))
+            return refused
+        job = partial(self._transcribe_patiently, text, beams)
+        return await self._work.start_in_turn("TranscribeStream", len(text), job)
 
     async def TranscribeStream(
-        self, requests: AsyncIterator[TranscribeStreamRequest], context: ServicerContext[Any, Any]
-    ) -> AsyncIterator[TranscribeStreamResponse]:
-        started: asyncio.Queue[tuple[str, int, asyncio.Task[TranscribeResponse]] | None] = (
-            asyncio.Queue()
+        self, requests: AsyncIterator[TranscribeStreamRequest], context: Context
+    ) -> None:
+        answers = in_order(
+            requests, self._start_item, lambda r: weight(r.text) + len(r.id), self._work.draining
         )
-        ahead, room = 0, asyncio.Event()
-
-        async def read() -> None:
-            nonlocal ahead
-            try:
-                async for request in requests:
-                    size = weight(request.text) + len(request.id)
-                    started.put_nowait(
-                        (request.id, size, asyncio.create_task(self._transcribe(request)))
-                    )
-                    ahead += size
-                    while ahead >= READ_AHEAD:
-                        room.clear()
-                        await room.wait()
-            finally:
-                started.put_nowait(None)
-
-        reader = asyncio.create_task(read())
         try:
-            while entry := await started.get():
-                yield TranscribeStreamResponse(id=entry[0], result=await entry[2])
-                ahead -= entry[1]
-                room.set()
-            await reader
-        finally:
-            reader.cancel()
-            while not started.empty():
-                if entry := started.get_nowait():
-                    entry[2].cancel()
+            async with aclosing(answers):
+                async for request, done in answers:
+                    result = failure(error) if (error := done.exception()) else done.result()
+                    await context.write(TranscribeStreamResponse(id=request.id, result=result))
+        except ServerError as stopped:
+            await abort(context, stopped)
 
-    async def Score(
-        self, request: ScoreRequest, context: ServicerContext[Any, Any]
-    ) -> ScoreResponse:
+    async def Score(self, request: ScoreRequest, context: Context) -> ScoreResponse:
+        job = partial(asyncio.to_thread, score, request.predicted, request.gold)
         try:
-            return await asyncio.to_thread(score, request.predicted, request.gold)
-        except InputError as error:
-            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+            with self._work.counting_refusals("Score"):
+                running = self._work.start_now("Score", request.ByteSize(), job)
+            return await running
+        except Exception as error:
+            await abort(context, error)

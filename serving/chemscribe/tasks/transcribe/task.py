@@ -2,16 +2,13 @@
 
 import threading
 from collections.abc import Sequence
-from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
+from concurrent.futures import Future
 from functools import partial
 
 from chemscribe.chemistry import notation
-from chemscribe.engine.engine import Engine
-from chemscribe.engine.request import MAX_OUTPUT_TOKENS, Output, Request
-from chemscribe.errors import InputError
+from chemscribe.engine.request import MAX_OUTPUT_TOKENS, Backend, Output, Request, settle
 from chemscribe.interface import Progress
-from chemscribe.limits import check_beams, check_text
+from chemscribe.limits import check_beams, check_text, weight
 from chemscribe.tasks.copying import copy_table
 from chemscribe.tasks.tokens import Source, WordTokenizer
 from chemscribe.tasks.transcribe.decode import read_marks
@@ -27,28 +24,41 @@ WINDOW_TOKENS = 128
 BEAM_MARGIN = 3.0
 # A window that runs into its output limit is read again in halves, down to this size.
 _SMALLEST_RETRY_TOKENS = 24
+_INTERACTIVE_CHARACTERS = 10_000
 
 Window = list[Word]
 
 
 class TranscribeTask:
-    def __init__(self, engine: Engine, tokenizer: WordTokenizer, version: str) -> None:
-        self.engine, self.tokenizer, self.version = engine, tokenizer, version
+    def __init__(self, engine: Backend, tokenizer: WordTokenizer) -> None:
+        self.engine, self.tokenizer = engine, tokenizer
         self.labels = {token: label for label, token in label_tokens(tokenizer).items()}
 
     def submit(
-        self, text: str, beams: int | None = None, progress: Progress | None = None
+        self,
+        text: str,
+        beams: int | None = None,
+        *,
+        interactive: bool = False,
+        progress: Progress | None = None,
     ) -> Future[TranscribeResponse]:
-        """Bad input fails the future with `InputError`. Cancelling the future stops the work."""
-        reading = _Reading(self, text, beams or DEFAULT_BEAMS, progress)
+        """Every error goes to the future, and cancelling it stops the work.
+
+        An interactive text goes before bulk ones, unless it is as long as bulk work itself.
+        """
+        urgent = interactive and weight(text) <= _INTERACTIVE_CHARACTERS
+        reading = _Reading(self, text, beams or DEFAULT_BEAMS, urgent, progress)
         try:
             check_text(text)
             check_beams(beams)
-        except InputError as error:
-            reading.future.set_exception(error)
-        else:
             reading.start(windows_of(split_words(text), self.tokenizer))
+        except Exception as error:
+            settle(reading.future, error)
         return reading.future
+
+    def warm_up(self) -> Future[TranscribeResponse]:
+        """Load every kernel, so that the first caller does not wait for them."""
+        return self.submit("The solid was washed with water.")
 
 
 def windows_of(
@@ -69,10 +79,11 @@ class _Reading:
     """One text on its way. Its callbacks run on the engine's threads."""
 
     def __init__(
-        self, task: TranscribeTask, text: str, beams: int, progress: Progress | None
+        self, task: TranscribeTask, text: str, beams: int, urgent: bool, progress: Progress | None
     ) -> None:
         self.future: Future[TranscribeResponse] = Future()
         self._task, self._text, self._beams, self._progress = task, text, beams, progress
+        self._urgent = urgent
         self._lock = threading.Lock()
         self._pending: set[Future[Output]] = set()
         self._parts: dict[int, tuple[list[Operation], str, list[Value]]] = {}
@@ -85,7 +96,7 @@ class _Reading:
             Request(copy_table(s), output_limit(s), self._beams, margin=BEAM_MARGIN)
             for s in sources
         ]
-        futures = self._task.engine.submit(requests) if requests else []
+        futures = self._task.engine.submit(requests, self._urgent) if requests else []
         with self._lock:
             self._pending.update(futures)
             self._pending -= {replacing}
@@ -95,17 +106,15 @@ class _Reading:
         if self.future.done():
             self._stop(self.future)
         elif finished:
-            self.future.set_result(self._response())
+            settle(self.future, self._response())
 
     def _on_done(self, window: Window, source: Source, future: Future[Output]) -> None:
         if future.cancelled():
-            self.future.cancel()
             return
         try:
             self.start(self._read(window, source, future.result()), future)
         except Exception as error:
-            with suppress(InvalidStateError):  # Another window failed first, or the caller left.
-                self.future.set_exception(error)
+            settle(self.future, error)
 
     def _read(self, window: Window, source: Source, output: Output) -> list[Window]:
         """Record a window's steps, or return the smaller windows to read in its place."""
@@ -130,7 +139,7 @@ class _Reading:
             operations=[operation for part in parts for operation in part[0]],
             notation=" ".join(part[1] for part in parts if part[1]),
             incomplete=[stretch for part in parts for stretch in part[2]],
-            model_version=self._task.version,
+            model_version=self._task.engine.version,
         )
 
     def _stop(self, _: Future[TranscribeResponse]) -> None:
