@@ -14,6 +14,11 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 
+def peak_memory_mb(pid: int) -> int:
+    """The most that a process has had resident. Linux only."""
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) // 1024
+
+
 class Server:
     """`chemscribe COMMAND` on a free loopback port, ready when the constructor returns."""
 
@@ -45,6 +50,9 @@ class Server:
         """The server's process, then Triton's and its Python backend's, if it has them."""
         own = psutil.Process(self.process.pid)
         return [own, *own.children(recursive=True)]
+
+    def peak_memory_mb(self) -> int:
+        return sum(peak_memory_mb(process.pid) for process in self.family())
 
     def metrics(self) -> str:
         port = next(

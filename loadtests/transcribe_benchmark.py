@@ -1,7 +1,7 @@
 """Transcription beside CTranslate2. Each system runs alone, in a fresh process."""
 
 import multiprocessing
-import re
+import os
 import sys
 import tempfile
 import time
@@ -17,6 +17,7 @@ import numpy as np
 import chemscribe
 from chemscribe.files import read_lines
 from chemscribe_export.store import ADAPTERS, Origin
+from server import peak_memory_mb
 
 if TYPE_CHECKING:
     from ctranslate2_peer import Settings
@@ -47,9 +48,7 @@ def _measure(many: Callable[[list[str]], Any], texts: list[str]) -> tuple[Any, d
     started = time.perf_counter()
     results = many(texts)
     rate = len(texts) / (time.perf_counter() - started)
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    assert peak
-    return results, {"paragraphs_per_s": rate, "peak_memory_mb": int(peak[1]) / 1024}
+    return results, {"paragraphs_per_s": rate, "peak_memory_mb": peak_memory_mb(os.getpid())}
 
 
 def _latency(one: Callable[[list[str]], Any], texts: list[str]) -> dict[str, float]:

@@ -82,17 +82,10 @@ def test_the_message_limit_is_exact(server, compression):
 
 
 def test_a_compressed_bomb_is_not_inflated(server):
-    def peak_kb():
-        return int(
-            next(
-                line for line in open(f"/proc/{server.process.pid}/status") if "VmHWM" in line
-            ).split()[1]
-        )
-
-    before = peak_kb()
+    before = server.peak_memory_mb()
     call = server.call("x" * (200 << 20), compression=grpc.Compression.Gzip)
     assert call.code() == CODES.RESOURCE_EXHAUSTED
-    assert peak_kb() - before < 100_000
+    assert server.peak_memory_mb() - before < 100
 
 
 def test_the_clients_errors(client, server):

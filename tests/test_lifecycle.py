@@ -101,7 +101,7 @@ def test_work_moves_off_a_replica_that_dies_or_freezes(triton, scribe):
             eventually(lambda: server.log().count("is ready") == 2 + turn)  # noqa: B023
             with replicas[0].braked(), replicas[1].braked():
                 calls = [server.call(text) for text in PROCEDURES]
-                eventually(lambda: server.metric("running_windows") >= len(calls))
+                eventually(lambda: server.metric("running_windows") >= len(PROCEDURES))
                 replicas[0].family()[1].send_signal(how)
             assert [call.result() for call in calls] == scribe.transcribe(PROCEDURES)
             assert server.serving()

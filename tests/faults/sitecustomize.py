@@ -1,44 +1,12 @@
-"""Plants faults in any Python process that has this folder on PYTHONPATH, Triton's included.
+"""Plants the faults in any Python that has this folder on PYTHONPATH.
 
-A text of one word, repeated as often as `servers.FAULTS` says, sets its fault off. While the file
-that FAULT_BRAKE names exists, every step is slow, so that work stays in flight at no cost in CPU.
+Triton's Python ignores that variable, so it is given a repository whose model plants them.
 """
 
-import os
-import time
+from pathlib import Path
 
-import numpy as np
+import planted  # noqa: F401
 
-from chemscribe.engine.t5 import T5Runner
+from chemscribe.triton import binaries
 
-start, step = T5Runner.start, T5Runner.step
-armed, leaked = [], []
-
-
-def faulty_start(self, caches, lane, request):
-    tokens = request.source[0, :-1]
-    repeats = len(tokens) if len(set(tokens)) == 1 else 0
-    if repeats == 11:
-        raise ValueError(f"cannot encode {tokens} zebrafish")
-    start(self, caches, lane, request)
-    if repeats == 12:
-        caches.open(
-            lane, np.full((2, 6144), np.nan, np.float32), request.beams * request.max_tokens
-        )
-    if repeats in (13, 14):
-        armed.append(repeats)
-    if os.environ.get("FAULT_LEAK"):
-        leaked.append(np.ones(1 << 20))
-
-
-def faulty_step(self, *arguments):
-    if 13 in armed:
-        raise ValueError(f"cannot decode {arguments[1]} zebrafish")
-    if 14 in armed:
-        time.sleep(3600)
-    if os.path.exists(os.environ.get("FAULT_BRAKE", "")):  # noqa: PTH110
-        time.sleep(0.25)
-    return step(self, *arguments)
-
-
-T5Runner.start, T5Runner.step = faulty_start, faulty_step
+binaries.repository = lambda: Path(__file__).with_name("repository")

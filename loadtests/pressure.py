@@ -1,6 +1,6 @@
 """Measure what serving costs, and how it behaves when pressed. It starts its own servers.
 
-python loadtests/serving.py --input dev_inp.txt [throughput overload interactive failover]
+python loadtests/pressure.py --input dev_inp.txt [throughput overload interactive failover]
 """
 
 import argparse
@@ -48,7 +48,7 @@ async def throughput(texts: list[str], seconds: float) -> dict[str, Any]:
                     started = time.monotonic()
                     await work
                     times.setdefault(name, []).append(time.monotonic() - started)
-        memory = [sum(_peak_mb(p.pid) for p in server.family()) for server in (embedded, triton)]
+        memory = [server.peak_memory_mb() for server in (embedded, triton)]
     rates = {name: len(texts) / sorted(values)[1] for name, values in times.items()}
     shares = {f"{name}_percent": 100 * rate / rates["in_process"] for name, rate in rates.items()}
     return {
@@ -56,11 +56,6 @@ async def throughput(texts: list[str], seconds: float) -> dict[str, Any]:
         **shares,
         "peak_memory_mb": dict(zip(("grpc", "triton"), memory, strict=True)),
     }
-
-
-def _peak_mb(pid: int) -> int:
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) // 1024
 
 
 def _goodput(calls: list[traffic.Call]) -> float:
@@ -82,7 +77,7 @@ async def overload(texts: list[str], seconds: float) -> dict[str, Any]:
             "admitted_and_lost": server.metric("accepted_total")
             - sum(c.code == "OK" for c in steady + calls),
             "refusals": traffic.percentiles_ms(calls, "RESOURCE_EXHAUSTED"),
-            "peak_memory_mb": _peak_mb(server.process.pid),
+            "peak_memory_mb": server.peak_memory_mb(),
         }
 
 
