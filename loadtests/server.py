@@ -54,18 +54,19 @@ class Server:
     def peak_memory_mb(self) -> int:
         return sum(peak_memory_mb(process.pid) for process in self.family())
 
-    def metrics(self) -> str:
+    def get(self, path: str) -> str:
+        """A page of the metrics port."""
         port = next(
             json.loads(line)["port"] for line in self.log().splitlines() if "metrics are" in line
         )
-        with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics") as response:
+        with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}{path}") as response:
             return str(response.read().decode())
 
     def metric(self, name: str, **labels: str) -> float:
         """The sum of the samples of `chemscribe_NAME` that have these labels."""
         return sum(
             sample.value
-            for family in text_string_to_metric_families(self.metrics())
+            for family in text_string_to_metric_families(self.get("/metrics"))
             for sample in family.samples
             if sample.name == f"chemscribe_{name}" and labels.items() <= sample.labels.items()
         )

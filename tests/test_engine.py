@@ -50,10 +50,16 @@ def test_admission_keeps_to_lanes_and_budget_and_skips_the_cancelled():
 
 @pytest.mark.parametrize(
     "changes",
-    [{"beams": 0}, {"beams": 9}, {"max_tokens": 1025}, {"source": np.ones((2, 1025), np.int32)}],
+    [
+        {"beams": 0},
+        {"source": -np.ones((2, 3), np.int32)},
+        {"beams": 9},
+        {"max_tokens": 1025},
+        {"source": np.ones((2, 1025), np.int32)},
+    ],
 )
 def test_requests_past_the_kernels_bounds_are_refused(changes):
-    with pytest.raises(ValueError, match="must be from 1"):
+    with pytest.raises(ValueError, match="must be from"):
         Request(**{"source": np.ones((2, 3), np.int32), "max_tokens": 5} | changes)
 
 

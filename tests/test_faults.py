@@ -150,6 +150,6 @@ def test_no_text_or_token_reaches_logs_or_metrics(server, scribe):
         client.score(marked, "[ zebrafish ]")
     list(server.stream([marked, FAULTS["raises"]]))
     log, water = server.log(), scribe.task.tokenizer.token_id("▁water")
-    assert "zebrafish" not in log + server.metrics() and f"{water} {water}" not in log
+    assert "zebrafish" not in log + server.get("/metrics") and f"{water} {water}" not in log
     records = [json.loads(line) for line in log.splitlines() if line.startswith("{")]
     assert {"OK", "INVALID_ARGUMENT", "INTERNAL"} <= {record.get("code") for record in records}

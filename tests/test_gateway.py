@@ -103,6 +103,7 @@ def test_the_clients_errors(client, server):
 
 def test_health(server):
     assert server.serving() and server.serving(SERVICE)
+    assert server.get("/ready") == ""
     with pytest.raises(grpc.RpcError) as raised:
         server.serving("no.such.Service")
     assert raised.value.code() == CODES.NOT_FOUND

@@ -41,6 +41,8 @@ def test_sigterm_finishes_admitted_calls_and_refuses_the_rest(engine_flags, scri
             server.process.terminate()
             eventually(lambda: not server.serving())
             assert server.call(SHORT).code() == CODES.UNAVAILABLE
+            with pytest.raises(OSError, match="503"):
+                server.get("/ready")
         assert call.result() == scribe.transcribe(LONG)
         assert code_of_stream(stream) == ([scribe.transcribe(SHORT)], CODES.UNAVAILABLE)
         ended.set()

@@ -12,7 +12,7 @@ from google.rpc.error_details_pb2 import BadRequest, RetryInfo
 from grpc_status import rpc_status
 
 from chemscribe.errors import InputError, ServerError
-from chemscribe.interface import Interface, Progress, as_list
+from chemscribe.interface import Interface, Progress, each
 from chemscribe.limits import check_beams, check_text
 from chemscribe.results import failure
 from chemscribe.v1.score_pb2 import ScoreRequest, ScoreResponse
@@ -86,7 +86,7 @@ class Client(Interface):
 
         def requests() -> Iterator[TranscribeStreamRequest]:
             try:
-                for text in texts:
+                for text in each(texts):
                     try:
                         check_text(text)
                     except InputError as error:
@@ -113,7 +113,7 @@ class Client(Interface):
             raise raised[0]
 
     def score(self, predicted: str | Iterable[str], gold: str | Iterable[str]) -> ScoreResponse:
-        request = ScoreRequest(predicted=as_list(predicted), gold=as_list(gold))
+        request = ScoreRequest(predicted=each(predicted), gold=each(gold))
         with self._errors():
             return self._stub.Score(request, **self._call)
 

@@ -53,5 +53,6 @@ class Interface(ABC):
         self.close()
 
 
-def as_list(one_or_many: str | Iterable[str]) -> list[str]:
-    return [one_or_many] if isinstance(one_or_many, str) else list(one_or_many)
+def each(one_or_many: str | Iterable[str]) -> Iterable[str]:
+    """A string is one input, not one for each character."""
+    return [one_or_many] if isinstance(one_or_many, str) else one_or_many

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from chemscribe.engine.options import Options
-from chemscribe.interface import Interface, Progress
+from chemscribe.interface import Interface, Progress, each
 from chemscribe.limits import READ_AHEAD, check_beams, weight
 from chemscribe.results import failure
 from chemscribe.tasks.transcribe.loading import load_embedded
@@ -56,7 +56,7 @@ class ChemScribe(Interface):
             return failure(error) if error else future.result()
 
         try:
-            for text in texts:
+            for text in each(texts):
                 started.append((self.task.submit(text, beams, progress=progress), weight(text)))
                 ahead += weight(text)
                 while started and (ahead >= READ_AHEAD or started[0][0].done()):

@@ -3,6 +3,7 @@
 Their products, forward and backward, are nine tenths of a float32 training step on a CPU.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -41,13 +42,13 @@ class _Product:
 
 class _Frozen(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, x: Tensor, forward: _Product, backward: _Product) -> Tensor:
+    def forward(context: Any, forward: _Product, backward: _Product, x: Tensor) -> Tensor:
         context.product = backward
         return forward(x)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
-        return context.product(gradient), None, None
+    def backward(context: Any, gradient: Tensor) -> tuple[None, None, Tensor]:
+        return None, None, context.product(gradient)
 
 
 def freeze_in_int8(model: PeftModel) -> None:
@@ -59,4 +60,4 @@ def freeze_in_int8(model: PeftModel) -> None:
             if int8_weights.packable(*weights.shape):
                 forward = _Product(weights.T, sparse=relu and name.endswith(".wo"))
                 backward = _Product(weights, sparse=relu and name.endswith(".wi"))
-                module.base_layer.forward = lambda x, f=forward, b=backward: _Frozen.apply(x, f, b)
+                module.base_layer.forward = partial(_Frozen.apply, forward, backward)

@@ -106,7 +106,8 @@ def _rows(table: Any, tokens: Tensor) -> Tensor:
 
 def _linear(layer: Any, x: Tensor) -> Tensor:
     low = x @ layer.lora_A["default"].weight.T
-    return layer.base_layer(x).addmm_(low, layer.lora_B["default"].weight.T)
+    frozen: Tensor = layer.base_layer(x)
+    return frozen.addmm_(low, layer.lora_B["default"].weight.T)
 
 
 def _feed_forward(dense: Any, x: Tensor) -> Tensor:

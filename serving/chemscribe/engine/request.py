@@ -36,6 +36,8 @@ class Request:
         ):
             if not 1 <= value <= limit:
                 raise ValueError(f"{name} must be from 1 to {limit}, not {value}")
+        if self.source.min() < 0:
+            raise ValueError("the source's tokens must be from 0 up")
 
     @property
     def length(self) -> int:

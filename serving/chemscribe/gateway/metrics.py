@@ -1,8 +1,17 @@
-"""Prometheus metrics. No label takes its value from a request."""
+"""Prometheus metrics, and a readiness probe. No label takes its value from a request."""
 
-from collections.abc import Iterator, Mapping
+import socket
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from http.server import ThreadingHTTPServer
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    MetricsHandler,
+    ProcessCollector,
+)
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -40,6 +49,25 @@ class Metrics(Collector):
         )
         ProcessCollector(registry=registry)
         registry.register(self)
+
+    def serve(self, host: str, port: int, ready: Callable[[], bool]) -> int:
+        """Serve `/metrics` and `/ready` over HTTP until the process ends, and return the port."""
+
+        class Handler(MetricsHandler):
+            registry, timeout = self.registry, 10
+
+            def do_GET(self) -> None:
+                if self.path != "/ready":
+                    return super().do_GET()
+                self.send_response(200 if ready() else 503)
+                self.end_headers()
+
+        class Server(ThreadingHTTPServer):
+            address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+
+        server = Server((host, port), Handler)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        return server.server_port
 
     def collect(self) -> Iterator[Metric]:
         status = self._engine.status()

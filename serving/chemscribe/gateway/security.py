@@ -15,7 +15,10 @@ from chemscribe.gateway.status import abort
 
 
 def server_credentials(cert: Path, key: Path, client_ca: Path | None) -> grpc.ServerCredentials:
-    pair, authority = (key.read_bytes(), cert.read_bytes()), client_ca and client_ca.read_bytes()
+    pair, authority = (
+        (key.read_bytes(), cert.read_bytes()),
+        client_ca.read_bytes() if client_ca else None,
+    )
     try:
         # gRPC would only say that it cannot listen.
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

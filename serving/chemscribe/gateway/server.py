@@ -11,7 +11,6 @@ import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 from grpc_reflection.v1alpha import reflection
-from prometheus_client import start_http_server
 
 from chemscribe.engine.options import Options
 from chemscribe.errors import ChemScribeError
@@ -51,11 +50,6 @@ async def serve(settings: Settings, options: Options, on_ready: Callable[[str], 
         reflection.enable_server_reflection(
             [_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server
         )
-        if settings.metrics_port is not None:
-            metrics = start_http_server(
-                settings.metrics_port, settings.host, work.metrics.registry
-            )[0]
-            log.info("metrics are served", extra={"fields": {"port": metrics.server_port}})
         score("[ dry ] N/A: dried &", "[ dry ] N/A: dried &")  # Loads its kernels.
         gc.freeze()
 
@@ -69,6 +63,11 @@ async def serve(settings: Settings, options: Options, on_ready: Callable[[str], 
         stop, announced, healthy = stop_on_signals(), False, False
         await report(False)
         await server.start()
+        if settings.metrics_port is not None:
+            port = work.metrics.serve(
+                settings.host, settings.metrics_port, lambda: healthy and not stop.is_set()
+            )
+            log.info("metrics are served", extra={"fields": {"port": port}})
         try:
             while not stop.is_set():
                 if healthy != task.engine.status().healthy:
@@ -111,6 +110,8 @@ def _bind(settings: Settings) -> tuple[grpc.aio.Server, str]:
             ("grpc.http2.ping_timeout_ms", keepalive),
             ("grpc.http2.max_pings_without_data", 0),
             ("grpc.keepalive_permit_without_calls", 1),
+            # Clients then connect anew, and find new replicas. Calls in progress are not touched.
+            ("grpc.max_connection_age_ms", 300_000),
         ],
     )
     address = join_address(settings.host, settings.port)

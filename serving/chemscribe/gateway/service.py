@@ -90,7 +90,8 @@ class Service(ChemScribeServiceServicer):
         job = partial(self._transcribe_patiently, text, beams)
         return await self._work.start_in_turn("TranscribeStream", len(text), job)
 
-    async def TranscribeStream(
+    # gRPC lets a handler write its responses, which the generated signature does not show.
+    async def TranscribeStream(  # type: ignore[override]
         self, requests: AsyncIterator[TranscribeStreamRequest], context: Context
     ) -> None:
         answers = in_order(

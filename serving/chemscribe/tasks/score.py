@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from chemscribe.chemistry.notation import split_steps
 from chemscribe.chemistry.operations import OPERATIONS
 from chemscribe.errors import InputError
-from chemscribe.interface import as_list
+from chemscribe.interface import each
 from chemscribe.limits import MAX_NOTATION_CHARACTERS
 from chemscribe.v1.score_pb2 import Match, OperationErrors, PairScore, ScoreResponse
 from chemscribe_kernels import seqmatch
@@ -51,7 +51,7 @@ def compare(predicted: str, gold: str) -> Comparison:
 
 
 def score(predicted: str | Iterable[str], gold: str | Iterable[str]) -> ScoreResponse:
-    predicted, gold = as_list(predicted), as_list(gold)
+    predicted, gold = list(each(predicted)), list(each(gold))
     if len(predicted) != len(gold):
         raise InputError(f"predicted has {len(predicted)} procedures, but gold has {len(gold)}")
     if not gold:

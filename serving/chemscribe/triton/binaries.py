@@ -49,6 +49,8 @@ def _unpacked() -> Path:
         raise ChemScribeError("Triton runs on Linux only")
     python = sysconfig.get_python_version()
     target = cache_folder() / f"{_WHEEL.replace('==', '-')}-python{python}"
+    if target.exists():  # Without a lock, so that the cache may be read-only.
+        return target
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{target}.lock"):
         if target.exists():
