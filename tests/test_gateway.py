@@ -16,7 +16,11 @@ from grpc_status import rpc_status
 import chemscribe
 from chemscribe.cli.main import main
 from chemscribe.limits import MAX_MESSAGE_BYTES
-from chemscribe.v1.service_pb2 import TranscribeRequest, TranscribeStreamRequest
+from chemscribe.v1.service_pb2 import (
+    TranscribeRequest,
+    TranscribeStreamRequest,
+    TranscribeStreamResponse,
+)
 from samples import EXAMPLE, EXAMPLE_FILE, PROCEDURES
 from server import Server
 from servers import CODES, LONG, SHORT
@@ -64,6 +68,19 @@ def test_bad_input_names_its_field_and_spoils_no_stream(server, fields, named):
     bad, good = server.stub.TranscribeStream(iter(requests))
     assert (bad.id, bad.result.error.code, bad.result.error.message) == ("bad", 3, call.details())
     assert good.id == "good" and good.result.operations
+
+
+def test_a_request_that_is_not_utf8_spoils_no_stream(server):
+    bad, good = b"\n\x03\xed\xa0\xbd", TranscribeStreamRequest(text=SHORT).SerializeToString()
+    for method in ("Transcribe", "Score"):
+        assert (
+            server.channel.unary_unary(f"/{SERVICE}/{method}").future(bad).code()
+            == CODES.INVALID_ARGUMENT
+        )
+    stream = server.channel.stream_stream(
+        f"/{SERVICE}/TranscribeStream", None, TranscribeStreamResponse.FromString
+    )
+    assert [response.result.error.code for response in stream(iter([bad, good]))] == [3, 0]
 
 
 @pytest.mark.parametrize("compression", [grpc.Compression.NoCompression, grpc.Compression.Gzip])

@@ -3,6 +3,11 @@
 import pytest
 
 from chemscribe.chemistry.notation import parse
+from chemscribe.engine.request import Output
+from chemscribe.tasks.tokens import WordTokenizer
+from chemscribe.tasks.transcribe.decode import read_marks
+from chemscribe.tasks.transcribe.labels import Kind, label_tokens
+from chemscribe.tasks.words import split_words
 from chemscribe_training.grounding import cut, ground
 
 
@@ -38,6 +43,36 @@ def places(text, notation):
 )
 def test_repeated_words(text, notation, expected):
     assert places(text, notation) == expected
+
+
+def test_a_quantity_in_one_reagents_brackets_is_not_lent_to_the_next(base):
+    tokenizer = WordTokenizer(base / "tokenizer.json")
+    tokens = {(label.kind, label.key): token for label, token in label_tokens(tokenizer).items()}
+    add, name, mass = (
+        tokens[Kind.OPERATION, "add"],
+        tokens[Kind.REAGENT_KEY, "name"],
+        tokens[Kind.REAGENT_KEY, "mass"],
+    )
+    words = split_words("Add sodium (5 g) and sulfur.")
+    source = tokenizer.encode(words)
+    sodium, five, grams, sulfur = (source.tokens[slice(*source.cores[i])] for i in (1, 2, 3, 5))
+    written = [
+        add,
+        name,
+        *sodium,
+        mass,
+        *five,
+        *grams,
+        name,
+        *sulfur,
+        mass,
+        *five,
+        *grams,
+        tokenizer.end,
+    ]
+    labels = {token: label for label, token in label_tokens(tokenizer).items()}
+    marks = read_marks(Output(written, [0.0] * len(written), True), source, words, labels)
+    assert [mark.label.key for mark in marks] == ["add", "name", "mass", "name"]
 
 
 def test_gold_that_is_not_in_the_text_is_left_out():

@@ -112,7 +112,7 @@ def test_the_alignment_keeps_a_first_match_that_the_published_score_loses():
     [
         ([], [], "empty"),
         (["", ""], [""], "predicted has 2"),
-        (["", "prose"], ["", ""], "procedure 2"),
+        (["", "prose"], ["", ""], "predicted procedure 2"),
         ("x" * 20_001, "", "limit"),
     ],
     ids=["empty", "uneven", "malformed", "long"],

@@ -47,6 +47,22 @@ def tokenizer(base):
         ("(S)-proline (0.73 mole), (THF).", ["(S)-proline", "0.73", "mole", "THF"]),
         ("Pd(OAc)2, [{RuCl2(p-cymene)}2].", ["Pd(OAc)2", "[{RuCl2(p-cymene)}2]"]),
         ("NaH(2.0 g,50 mmol)", ["NaH", "2.0", "g", "50", "mmol"]),
+        (
+            "Water(10 mL)was added,and kept at−78 °C",
+            ["Water", "10", "mL", "was", "added", "and", "kept", "at", "−78", "°C"],
+        ),
+        ("(3×20 mL) or 30 mL×3", ["3", "×", "20", "mL", "or", "30", "mL", "×", "3"]),
+        (
+            "DMF（20 mL）was added，then（S）-proline。",
+            ["DMF", "20", "mL", "was", "added", "then(S)-proline"],
+        ),
+        (
+            "sulfate.[12] hexane.¹³ ether.4 **K2CO3** Cp* 1,2",
+            ["sulfate", "hexane", "ether", "K2CO3", "Cp*", "1,2"],
+        ),
+        ("1. Add it\n2) Dry", ["", "Add", "it", "", "Dry"]),
+        ("gave compound\n3. It melts", ["gave", "compound", "3", "It", "melts"]),
+        ("at 0 – 20 °C", ["at", "0", "–", "20", "°C"]),
         ("140–143°/5 mm.", ["140–143°", "5", "mm"]),
     ],
 )
@@ -107,6 +123,9 @@ def test_windows_end_with_sentences(tokenizer):
         ("|bis(2-chloro| ethyl) ether", "bis(2-chloro ethyl)"),
         ("a (|50 mL) portion|", "(50 mL) portion"),
         ("|Note 1|", "Note 1"),
+        ("(12 g, |79| %).", "79 %"),
+        ("|3.5| g), then", "3.5 g"),
+        ("with |2| ml-portions", "2"),
     ],
 )
 def test_clean_spans(marked, clean):

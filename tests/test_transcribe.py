@@ -53,8 +53,31 @@ def test_the_example(scribe):
             "😀 The solid was washed with ethanol (Note 4) and dried over sodium sulfate.",
             ["ethanol", "sodium sulfate"],
         ),
+        (
+            "The solution was cooled to – 20 °C. It was then cooled to -\xa078 °C.",
+            ["– 20 °C", "-\xa078 °C"],
+        ),
+        (
+            "1. Add toluene\n2. Cool to 0 °C\n3. Stir for 2 h\n4) Wash with brine\n5) Dry over Na2SO4",
+            ["toluene", "0 °C", "2 h", "brine", "Na2SO4"],
+        ),
+        ("THE SOLID WAS WASHED WITH ETHANOL (10 ML).", ["ETHANOL", "10 ML"]),
+        (
+            "NaH（60%，0.48 g）was added at 0℃。The mixture was stirred for 2h，then washed with brine（30 mL×3）。",
+            ["NaH", "0.48 g", "2h", "brine", "30 mL"],
+        ),
     ],
-    ids=["braces", "esters", "everyday-names", "greek", "notes"],
+    ids=[
+        "braces",
+        "esters",
+        "everyday-names",
+        "greek",
+        "notes",
+        "loose-minus",
+        "list",
+        "capitals",
+        "full-width",
+    ],
 )
 def test_values_come_back_verbatim(scribe, text, values):
     result = scribe.transcribe(text)

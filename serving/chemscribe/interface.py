@@ -55,4 +55,5 @@ class Interface(ABC):
 
 def each(one_or_many: str | Iterable[str]) -> Iterable[str]:
     """A string is one input, not one for each character."""
-    return [one_or_many] if isinstance(one_or_many, str) else one_or_many
+    many = isinstance(one_or_many, Iterable) and not isinstance(one_or_many, str | bytes)
+    return one_or_many if many else [one_or_many]  # type: ignore[list-item]

@@ -1,4 +1,4 @@
-"""Training settings. The defaults made the bundled adapter."""
+"""Training settings. The defaults are the recipe on the model card."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from chemscribe_export.base import DEFAULT_BASE
 @dataclass(frozen=True)
 class Recipe:
     base: str = DEFAULT_BASE
-    epochs: float = 4.0
+    epochs: float = 3.5
     rank: int = 32
     learning_rate: float = 2e-3
     batch: int = 12

@@ -163,7 +163,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         # The reader left, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (ChemScribeError, ModelError, OSError) as error:
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        print(f"chemscribe: {where}{error.strerror or error}", file=sys.stderr)
+    except (ChemScribeError, ModelError) as error:
         print(f"chemscribe: {error}", file=sys.stderr)
     except KeyboardInterrupt:
         return 130

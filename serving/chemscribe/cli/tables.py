@@ -21,6 +21,12 @@ _SELF_EXPLANATORY = (
     "equivalents",
     "cue",
 )
+_LABELS = {
+    "batch_each": "portions",
+    "batch_total": "divided",
+    "yield_percent": "yield",
+    "yield_mass": "mass",
+}
 _MEASURES = {
     "seqmatch_a": "SeqMatch-A",
     "seqmatch_o": "SeqMatch-O",
@@ -41,13 +47,14 @@ def _shown(value: Value, style: str) -> Text:
 
 def _values(message: Operation | Reagent) -> list[Text]:
     return [
-        Text.assemble(
-            ("" if field.name in _SELF_EXPLANATORY else f"{field.name.replace('_', ' ')}: ", "dim"),
-            _shown(value, "yellow"),
-        )
+        Text.assemble((_label(field.name), "dim"), _shown(value, "yellow"))
         for field, value in message.ListFields()
         if isinstance(value, Value) and field.name != "name"
     ]
+
+
+def _label(field: str) -> str:
+    return "" if field in _SELF_EXPLANATORY else f"{_LABELS.get(field, field)}: "
 
 
 def print_operations(result: TranscribeResponse, title: str | None) -> None:

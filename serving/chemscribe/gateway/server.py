@@ -16,17 +16,15 @@ from chemscribe.engine.options import Options
 from chemscribe.errors import ChemScribeError
 from chemscribe.gateway.engines import running_task
 from chemscribe.gateway.security import BearerTokens, server_credentials
-from chemscribe.gateway.service import Service
+from chemscribe.gateway.service import NAME, Service
 from chemscribe.gateway.settings import Settings
 from chemscribe.gateway.work import Work
 from chemscribe.limits import MAX_MESSAGE_BYTES
 from chemscribe.network import join_address
 from chemscribe.tasks.score import score
-from chemscribe.v1 import service_pb2, service_pb2_grpc
 
 log = logging.getLogger(__name__)
 
-_SERVICE = service_pb2.DESCRIPTOR.services_by_name["ChemScribeService"].full_name
 _HEALTH_SECONDS = 0.1
 # How long a gateway whose own engine has stopped goes on saying so, before it exits.
 _FAILED_SECONDS = 2.0
@@ -45,16 +43,16 @@ async def serve(settings: Settings, options: Options, on_ready: Callable[[str], 
     server, address = _bind(settings)
     async with running_task(settings.triton, options) as task:
         work, status = Work(task.engine, settings.max_tokens), health.aio.HealthServicer()
-        service_pb2_grpc.add_ChemScribeServiceServicer_to_server(Service(task, work), server)
+        server.add_generic_rpc_handlers([Service(task, work).handler()])
         health_pb2_grpc.add_HealthServicer_to_server(status, server)
         reflection.enable_server_reflection(
-            [_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+            [NAME, health.SERVICE_NAME, reflection.SERVICE_NAME], server
         )
         score("[ dry ] N/A: dried &", "[ dry ] N/A: dried &")  # Loads its kernels.
         gc.freeze()
 
         async def report(healthy: bool) -> None:
-            for name in ("", _SERVICE):
+            for name in ("", NAME):
                 await status.set(
                     name,
                     HealthCheckResponse.SERVING if healthy else HealthCheckResponse.NOT_SERVING,

@@ -6,6 +6,8 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any
 
+import grpc
+from google.protobuf.message import DecodeError, Message
 from grpc.aio import ServicerContext
 
 from chemscribe.errors import InputError, ServerError
@@ -18,12 +20,12 @@ from chemscribe.tasks.score import score
 from chemscribe.tasks.transcribe.task import TranscribeTask
 from chemscribe.v1.score_pb2 import ScoreRequest, ScoreResponse
 from chemscribe.v1.service_pb2 import (
+    DESCRIPTOR,
     TranscribeRequest,
     TranscribeResponse,
     TranscribeStreamRequest,
     TranscribeStreamResponse,
 )
-from chemscribe.v1.service_pb2_grpc import ChemScribeServiceServicer
 
 Context = ServicerContext[Any, Any]
 
@@ -31,18 +33,57 @@ Context = ServicerContext[Any, Any]
 _INLINE_CHARACTERS = 5000
 
 
+NAME = DESCRIPTOR.services_by_name["ChemScribeService"].full_name
+# Stand-ins for requests that do not parse, so that they fail like any other bad input.
+_MALFORMED: dict[type[Message], Message] = {
+    kind: kind() for kind in (TranscribeRequest, TranscribeStreamRequest, ScoreRequest)
+}
+
+
+def _parse(kind: type[Message], data: bytes) -> Message:
+    try:
+        return kind.FromString(data)
+    except DecodeError:
+        return _MALFORMED[kind]
+
+
+def _check_parsed(request: Message) -> None:
+    if request is _MALFORMED[type(request)]:
+        raise InputError("the request does not parse; its strings must be valid UTF-8")
+
+
 def _checked(request: TranscribeRequest | TranscribeStreamRequest) -> tuple[str, int | None]:
+    _check_parsed(request)
     text, beams = request.text, request.beams if request.HasField("beams") else None
     check_text(text)
     check_beams(beams)
     return text, beams
 
 
-class Service(ChemScribeServiceServicer):
+class Service:
     """gRPC cancels a handler whose call is cancelled or late, and that frees the engine's lanes."""
 
     def __init__(self, task: TranscribeTask, work: Work) -> None:
         self._task, self._work = task, work
+
+    def handler(self) -> grpc.GenericRpcHandler:
+        unary, streaming = (
+            grpc.unary_unary_rpc_method_handler,
+            grpc.stream_stream_rpc_method_handler,
+        )
+        return grpc.method_handlers_generic_handler(
+            NAME,
+            {
+                method.__name__: wrap(
+                    method, partial(_parse, request), lambda m: m.SerializeToString()
+                )
+                for wrap, method, request in (
+                    (unary, self.Transcribe, TranscribeRequest),
+                    (streaming, self.TranscribeStream, TranscribeStreamRequest),
+                    (unary, self.Score, ScoreRequest),
+                )
+            },
+        )
 
     async def _transcribe(
         self, text: str, beams: int | None, interactive: bool
@@ -90,8 +131,7 @@ class Service(ChemScribeServiceServicer):
         job = partial(self._transcribe_patiently, text, beams)
         return await self._work.start_in_turn("TranscribeStream", len(text), job)
 
-    # gRPC lets a handler write its responses, which the generated signature does not show.
-    async def TranscribeStream(  # type: ignore[override]
+    async def TranscribeStream(
         self, requests: AsyncIterator[TranscribeStreamRequest], context: Context
     ) -> None:
         answers = in_order(
@@ -109,6 +149,7 @@ class Service(ChemScribeServiceServicer):
         job = partial(asyncio.to_thread, score, request.predicted, request.gold)
         try:
             with self._work.counting_refusals("Score"):
+                _check_parsed(request)
                 running = self._work.start_now("Score", request.ByteSize(), job)
             return await running
         except Exception as error:

@@ -59,14 +59,12 @@ def score(predicted: str | Iterable[str], gold: str | Iterable[str]) -> ScoreRes
     pairs, surface = [], []
     counts: Counter[tuple[int, str]] = Counter()
     for number, both in enumerate(zip(predicted, gold, strict=True), 1):
-        try:
-            if max(map(len, both)) > MAX_NOTATION_CHARACTERS:
-                raise InputError(f"the limit is {MAX_NOTATION_CHARACTERS:,} characters")
-            ours, theirs = (side.split() for side in both)
-            texts = " ".join(ours), " ".join(theirs)
-            pairs.append(_align(compare(*texts), counts))
-        except InputError as error:
-            raise InputError(f"procedure {number}: {error}") from None
+        ours, theirs = (
+            _words(side, field, number)
+            for side, field in zip(both, ("predicted", "gold"), strict=True)
+        )
+        texts = " ".join(ours), " ".join(theirs)
+        pairs.append(_align(compare(*texts), counts))
         surface.append((bleu(ours, theirs, 2), bleu(ours, theirs, 4), _is_exact(*texts)))
     bleu2, bleu4, exact_match = (100 * fmean(column) for column in zip(*surface, strict=True))
     return ScoreResponse(
@@ -88,6 +86,18 @@ def score(predicted: str | Iterable[str], gold: str | Iterable[str]) -> ScoreRes
         ],
         pairs=pairs,
     )
+
+
+def _words(notation: str, field: str, number: int) -> list[str]:
+    try:
+        if not isinstance(notation, str):
+            raise InputError("it must be a string, such as a result's `notation`")
+        if len(notation) > MAX_NOTATION_CHARACTERS:
+            raise InputError(f"the limit is {MAX_NOTATION_CHARACTERS:,} characters")
+        split_steps(notation)
+    except InputError as error:
+        raise InputError(f"{field} procedure {number}: {error}", field) from None
+    return notation.split()
 
 
 def _align(comparison: Comparison, counts: Counter[tuple[int, str]]) -> PairScore:

@@ -52,8 +52,13 @@ class WordTokenizer:
     def encode(self, words: Sequence[Word]) -> Source:
         tokens: list[int] = []
         cores = []
+        # The model has never read text in capitals, but manages with lower case.
+        spelled_out = [word.core for word in words if len(word.core) > 2 and word.core.isalpha()]
+        shouting = sum(map(str.isupper, spelled_out)) > max(1, 0.7 * len(spelled_out))
         for word in words:
-            lead, core, trail = self._cached(word.lead, word.core, word.trail)
+            lead, core, trail = self._cached(
+                word.lead, word.core.lower() if shouting else word.core, word.trail
+            )
             tokens += lead
             cores.append((len(tokens), len(tokens) + len(core)))
             tokens += core + trail

@@ -28,7 +28,9 @@ def plan_windows(words: list[Word], sizes: list[int], target: int) -> list[tuple
         # The model loses count among identical sentences, so no window holds one twice.
         seen.add(_wording(words[previous:cut]))
         repeats = _wording(words[cut:following]) in seen
-        if repeats or there - even > even - here or there > max(target, MAX_SENTENCE_TOKENS):
+        # Nothing else would keep a value from running on into a list's next item.
+        forced = repeats or words[cut].is_marker
+        if forced or there - even > even - here or there > max(target, MAX_SENTENCE_TOKENS):
             windows.append((start, cut))
             start, seen = cut, set()
     return [*windows, (start, len(words))]

@@ -6,9 +6,11 @@ from math import exp
 
 from chemscribe.engine.request import Output
 from chemscribe.tasks.tokens import Source
-from chemscribe.tasks.transcribe.labels import Label, Mark, split_marks
+from chemscribe.tasks.transcribe.labels import NAME, Label, Mark, split_marks
 from chemscribe.tasks.transcribe.locate import Span, locate
 from chemscribe.tasks.words import Word, sentence_starts
+
+_QUANTITIES = ("mass", "volume", "mole")
 
 
 @dataclass
@@ -47,7 +49,28 @@ def read_marks(
 
     marks = [Mark(run.label, confidence=min(1.0, exp(run.log_probability))) for run in runs]
     options = [occurrences(run.tokens) for run in runs]
-    return _without_repeats(locate(marks, options, sentence_starts(words)))
+    placed = _without_repeats(locate(marks, options, sentence_starts(words)))
+    return _without_borrowed_quantities(placed, words)
+
+
+def _without_borrowed_quantities(marks: list[Mark], words: list[Word]) -> list[Mark]:
+    """In "A (5 g) and B", the mass is A's alone, even if the model gives it to B as well."""
+    reagents = [g for _, groups in split_marks(marks) for g in groups if g[0].label == NAME]
+    owners = {
+        mark[:3]: name
+        for name, *rest in reagents
+        for mark in rest
+        if mark.label.key in _QUANTITIES
+        and mark.first == name.end
+        and "(" in words[mark.first].lead
+    }
+    borrowed = {
+        id(mark)
+        for name, *rest in reagents
+        for mark in rest
+        if (owner := owners.get(mark[:3])) and owner.end < name.first
+    }
+    return [mark for mark in marks if id(mark) not in borrowed]
 
 
 def _without_repeats(marks: list[Mark]) -> list[Mark]:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from chemscribe.tasks.words import Word
 
 _NOTE = re.compile(r"[\s,;.]*[(\[]?\bNotes?\s+\d+(?:(?:,\s*|\s+and\s+)\d+)*[)\]]?[\s,;.]*$")
+_NUMBER = re.compile(r"[\d\s.,~<>−–-]*\d")
+_UNIT = re.compile(r"\s{1,2}(?:%|°\s?[CF]?|℃|(?:[mμµuk]?(?:g|[lL]|mol)|h|min|equiv|eq)\b(?!-))")
 _OPENERS = {")": "(", "]": "[", "}": "{"}
 # How far a bracket inside a name may lie beyond the words that the model chose.
 _REACH = 80
@@ -13,15 +15,20 @@ _REACH = 80
 
 def raw_text(words: Sequence[Word]) -> str:
     """The corpus drops the parentheses round each word, and keeps a final full stop."""
-    typed = [(word.lead + word.core + word.trail).lstrip("(") for word in words]
+    typed = [(word.lead + word.core + word.trail).lstrip("(").replace("\xad", "") for word in words]
     last = re.sub(r"[,)]*(?:\)[.;])?$", "", typed[-1])
     return " ".join(filter(None, [*(word.rstrip(")") for word in typed[:-1]), last]))
 
 
 def clean_span(text: str, start: int, end: int) -> tuple[int, int]:
-    """Trim references to notes, and balance brackets. The result is never empty."""
+    """Trim references to notes, keep a number with its unit, and balance brackets.
+
+    The result is never empty.
+    """
     while (note := _NOTE.search(text, start, end)) and note.start() > start:
         end = note.start()
+    if _NUMBER.fullmatch(text, start, end) and (unit := _UNIT.match(text, end)):
+        end = unit.end()
     opened, closed = _unmatched(text, start, end)
     for position in reversed(opened):
         closer = _partner(text, position, end + _REACH)
