@@ -11,6 +11,7 @@ import json
 import os
 import platform
 import re
+from importlib.util import find_spec
 from pathlib import Path
 
 from rich.console import Console
@@ -47,6 +48,12 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
+    if arguments.task == "transcribe" and not all(
+        map(find_spec, ("ctranslate2", "transformers", "torch"))
+    ):
+        parser.error(
+            "this needs ctranslate2, and transformers and torch for its converter: the 'bench' group"
+        )
     module = transcribe_benchmark if arguments.task == "transcribe" else score_benchmark
     report = {"processor": processor(), "threads": arguments.threads} | module.run(arguments)
     if arguments.json:

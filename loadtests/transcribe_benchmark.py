@@ -16,6 +16,7 @@ import numpy as np
 
 import chemscribe
 from chemscribe.files import read_lines
+from chemscribe.limits import DEFAULT_BEAMS
 from chemscribe_export.store import ADAPTERS, Origin
 from server import peak_memory_mb
 
@@ -53,7 +54,7 @@ def _measure(many: Callable[[list[str]], Any], texts: list[str]) -> tuple[Any, d
 
 def _latency(one: Callable[[list[str]], Any], texts: list[str]) -> dict[str, float]:
     one(texts[:1])
-    p50, p99 = 1000 * np.percentile([_seconds(one, [text]) for text in texts], [50, 99])
+    p50, p99 = np.percentile([1000 * _seconds(one, [text]) for text in texts], [50, 99]).tolist()
     return {"latency_p50_ms": p50, "latency_p99_ms": p99}
 
 
@@ -131,8 +132,6 @@ def _peer(
 
 def run(arguments: Namespace) -> dict[str, Any]:
     """The ratios are those of the first beam width."""
-    from chemscribe.tasks.transcribe.task import DEFAULT_BEAMS
-
     lines = read_lines(arguments.input)
     kept = [i for i, line in enumerate(lines) if line.strip()][: arguments.limit]
     texts = [lines[i] for i in kept]

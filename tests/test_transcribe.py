@@ -199,4 +199,4 @@ def test_accuracy_on_part_of_dev(scribe, data):
     for text, result in zip(paragraphs, results, strict=True):
         assert_grounded(text, result)
     scores = chemscribe.score([result.notation for result in results], gold)
-    assert scores.seqmatch_a > 69 and scores.seqmatch_o > 86
+    assert scores.seqmatch_a > 71 and scores.seqmatch_o > 86

@@ -6,7 +6,7 @@ from chemscribe.errors import InputError
 
 MAX_CHARACTERS = 500_000
 MAX_NOTATION_CHARACTERS = 20_000
-MAX_BEAMS = 8
+DEFAULT_BEAMS, MAX_BEAMS = 3, 8
 MAX_MESSAGE_BYTES = 8 << 20
 # How far a stream reads ahead of its results, as `weight` counts: enough to fill a large host.
 READ_AHEAD = 512_000

@@ -12,7 +12,7 @@ from chemscribe.cli import commands, serving
 from chemscribe.cli.arguments import between
 from chemscribe.engine.options import PRECISIONS
 from chemscribe.errors import ChemScribeError
-from chemscribe.limits import MAX_BEAMS
+from chemscribe.limits import DEFAULT_BEAMS, MAX_BEAMS
 from chemscribe_export.errors import ModelError
 from chemscribe_training.recipe import Recipe
 
@@ -64,7 +64,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--beams",
         type=between(1, MAX_BEAMS),
         metavar="N",
-        help="the width of the search; 1 is greedy",
+        help=f"the width of the search; 1 is greedy (default: {DEFAULT_BEAMS})",
     )
     report.add_argument("--format", type=str.lower, choices=("table", "json"), default="table")
     data.add_argument("task", choices=("transcribe",))

@@ -30,7 +30,7 @@ class TranscribeRequest(_message.Message):
     text: _builtins.str
     """Up to 500,000 characters, wrapped in any way."""
     beams: _builtins.int
-    """The width of the search, from 1 (greedy) to 8. Absent means the default."""
+    """The width of the search, from 1 (greedy) to 8. Absent means 3."""
     def __init__(
         self,
         *,

@@ -8,7 +8,7 @@ from functools import partial
 from chemscribe.chemistry import notation
 from chemscribe.engine.request import MAX_OUTPUT_TOKENS, Backend, Output, Request, settle
 from chemscribe.interface import Progress
-from chemscribe.limits import check_beams, check_text, weight
+from chemscribe.limits import DEFAULT_BEAMS, check_beams, check_text, weight
 from chemscribe.tasks.copying import copy_table
 from chemscribe.tasks.tokens import Source, WordTokenizer
 from chemscribe.tasks.transcribe.decode import read_marks
@@ -19,9 +19,9 @@ from chemscribe.tasks.words import Word, split_words
 from chemscribe.v1.operations_pb2 import Operation, Value
 from chemscribe.v1.service_pb2 import TranscribeResponse
 
-DEFAULT_BEAMS = 3
-WINDOW_TOKENS = 128
-BEAM_MARGIN = 3.0
+# Chosen on dev; docs/benchmarks.md has the comparison.
+WINDOW_TOKENS = 88
+BEAM_MARGIN = 2.0
 # A window that runs into its output limit is read again in halves, down to this size.
 _SMALLEST_RETRY_TOKENS = 24
 _INTERACTIVE_CHARACTERS = 10_000
