@@ -51,9 +51,7 @@ def main() -> None:
     if arguments.task == "transcribe" and not all(
         map(find_spec, ("ctranslate2", "transformers", "torch"))
     ):
-        parser.error(
-            "this needs ctranslate2, and transformers and torch for its converter: the 'bench' group"
-        )
+        parser.error("this needs ctranslate2, transformers and torch: the 'bench' group")
     module = transcribe_benchmark if arguments.task == "transcribe" else score_benchmark
     report = {"processor": processor(), "threads": arguments.threads} | module.run(arguments)
     if arguments.json:

@@ -59,9 +59,12 @@ class WordTokenizer:
             lead, core, trail = self._cached(
                 word.lead, word.core.lower() if shouting else word.core, word.trail
             )
-            tokens += lead
+            tokens += [] if word.is_marker else lead
             cores.append((len(tokens), len(tokens) + len(core)))
             tokens += core + trail
+        # A list's item is read as a sentence: no number before it, and a full stop after.
+        if words and words[0].is_marker and not words[-1].trail:
+            tokens += self._ids("", ".")
         return Source([*tokens, self.end], cores)
 
     def _tokenize(self, lead: str, core: str, trail: str) -> tuple[list[int], list[int], list[int]]:
