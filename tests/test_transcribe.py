@@ -58,8 +58,8 @@ def test_the_example(scribe):
             ["– 20 °C", "-\xa078 °C"],
         ),
         (
-            "1. Add toluene\n2. Cool to 0 °C\n3. Stir for 2 h\n4) Wash with brine\n5) Dry over Na2SO4",
-            ["toluene", "0 °C", "2 h", "brine", "Na2SO4"],
+            "1. Add acetyl chloride\n2. Cool to 0 °C\n3. Stir for 2 h\n4) Wash with brine\n5) Dry over Na2SO4",
+            ["acetyl chloride", "0 °C", "2 h", "brine", "Na2SO4"],
         ),
         ("THE SOLID WAS WASHED WITH ETHANOL (10 ML).", ["ETHANOL", "10 ML"]),
         (
