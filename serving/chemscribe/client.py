@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import grpc
 from google.rpc.error_details_pb2 import BadRequest, RetryInfo
@@ -60,7 +60,11 @@ class Client(Interface):
         try:
             yield
         except grpc.RpcError as error:
-            status, bad, retry = rpc_status.from_call(error), BadRequest(), RetryInfo()
+            status, bad, retry = (
+                rpc_status.from_call(cast(grpc.Call, error)),
+                BadRequest(),
+                RetryInfo(),
+            )
             for detail in status.details if status else ():
                 _ = detail.Unpack(bad) or detail.Unpack(retry)
             code, message = error.code().name, error.details() or ""
